@@ -1,0 +1,1 @@
+"""Parameters, priors, models, likelihoods and the problem protocol, all over plain arrays."""

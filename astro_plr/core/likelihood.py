@@ -1,0 +1,41 @@
+"""The data sets of a joint fit, side by side, with the statistic that is minimised over them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array
+from .noise import Noise
+from .statistics import Statistic
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    name: str
+    statistic: Statistic
+    parts: tuple[Noise, ...]
+
+    @cached_property
+    def observed(self) -> Array:
+        """The measurements as a batch of one: (1, fields, bins)."""
+        return np.concatenate([part.observed for part in self.parts], axis=-1)[None]
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        return [0, *np.cumsum([part.observed.shape[-1] for part in self.parts])]
+
+    def _split(self, mean: Array) -> Iterator[tuple[Noise, Array]]:
+        for part, start, stop in zip(self.parts, self._edges, self._edges[1:], strict=False):
+            yield part, mean[..., start:stop]
+
+    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
+        return np.concatenate([part.simulate(own, rng) for part, own in self._split(mean)], axis=-1)
+
+    def log_likelihood(self, mean: Array) -> Array:
+        return np.sum([part.log_likelihood(own) for part, own in self._split(mean)], axis=0)
+
+    def inverse_errors(self, mean: Array) -> Array:
+        """What puts a change in one predicted mean in units of the noise."""
+        return np.concatenate([part.variance(own) for part, own in self._split(mean)]) ** -0.5

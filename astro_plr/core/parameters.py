@@ -1,0 +1,71 @@
+"""Free parameters, their limits and their joint prior."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array
+from .errors import InputError
+from .priors import Prior
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One free parameter. ``kind`` is the same for its twin in another instance of its component."""
+
+    name: str
+    value: float
+    lower: float = -np.inf
+    upper: float = np.inf
+    prior: Prior | None = None
+    kind: str = ""
+
+    def within(self, lower: float, upper: float) -> "Parameter":
+        """This parameter with its limits narrowed to an interval."""
+        low, high = max(self.lower, lower), min(self.upper, upper)
+        if not low <= high:
+            raise InputError(
+                f"{self.name} must lie both in its limits [{self.lower:g}, {self.upper:g}] "
+                f"and in [{lower:g}, {upper:g}], which do not overlap."
+            )
+        return replace(self, value=min(max(self.value, low), high), lower=low, upper=high)
+
+    def with_prior(self, prior: Prior) -> "Parameter":
+        """This parameter under a prior, whose support narrows its limits."""
+        return replace(self.within(*prior.support), prior=prior)
+
+
+class Parameters(tuple[Parameter, ...]):
+    """The parameters of a model, in the order of the last axis of ``theta``."""
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self)
+
+    @property
+    def values(self) -> Array:
+        return np.array([parameter.value for parameter in self], float)
+
+    @property
+    def lower(self) -> Array:
+        return np.array([parameter.lower for parameter in self], float)
+
+    @property
+    def upper(self) -> Array:
+        return np.array([parameter.upper for parameter in self], float)
+
+    def columns(self, names: Iterable[str]) -> list[int]:
+        return [self.names.index(name) for name in names]
+
+    def named(self, theta: Array) -> dict[str, float]:
+        return {name: float(value) for name, value in zip(self.names, theta, strict=True)}
+
+    def log_prior(self, theta: Array) -> Array:
+        """The unnormalised log prior of each row, for rows within the limits."""
+        total = np.zeros(len(theta))
+        for column, parameter in enumerate(self):
+            if parameter.prior is not None:
+                total += parameter.prior.log_density(theta[:, column])
+        return total

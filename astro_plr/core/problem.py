@@ -1,0 +1,67 @@
+"""The protocol that every test is written against, and its form for binned data."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .arrays import Array, chunks
+from .likelihood import Likelihood
+from .model import Axis, Model
+from .parameters import Parameters
+
+
+class Problem(Protocol):
+    """One hypothesis about some observed data. Every array has a leading batch axis."""
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    def log_likelihood(self, theta: Array) -> Array:
+        """Of the observed data, up to a constant, for each row of ``theta``."""
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
+        """One data set for each row of ``theta``."""
+
+
+class Predictor(Protocol):
+    """Anything that gives the mean of ``size`` bins for each row of ``theta``."""
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def predict(self, theta: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class BinnedProblem:
+    """Data scattered about a model's prediction."""
+
+    model: Predictor
+    likelihood: Likelihood
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.model.parameters
+
+    def log_likelihood(self, theta: Array) -> Array:
+        out = np.empty(len(theta))
+        for rows in chunks(len(theta), self.model.size):
+            out[rows] = self.likelihood.log_likelihood(self.model.predict(theta[rows]))
+        return out
+
+    def simulate(self, theta: Array, rng: np.random.Generator) -> Array:
+        return self.likelihood.simulate(self.model.predict(theta), rng)
+
+
+@dataclass(frozen=True)
+class Hypotheses:
+    """What a front end hands over: two models of the same data. Equal names mean one parameter."""
+
+    null: Model
+    alternative: Model
+    likelihood: Likelihood
+    axes: tuple[Axis, ...] = ()

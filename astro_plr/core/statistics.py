@@ -1,0 +1,149 @@
+"""Fit statistics: minus twice a log-likelihood, as a function of the predicted mean.
+
+Data have the shape (data sets, fields, bins) and means (data sets, bins). One data set broadcasts
+against many means.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from .arrays import Array, row_dot
+
+# Sherpa's stand-in for a prediction of zero counts, so that minima agree with its own.
+_LEAST_MEAN = 1e-25
+
+
+class Statistic(Protocol):
+    """What the fitter needs of a fit statistic."""
+
+    counts: ClassVar[bool]
+    """Whether the data are Poisson counts, whose expectation cannot be negative."""
+
+    def value(self, data: Array, mean: Array) -> Array:
+        """The statistic, less `offset`."""
+
+    def offset(self, data: Array) -> Array:
+        """The part of the statistic that does not depend on the model."""
+
+    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        """The log-likelihood's slope in each bin's mean, and a positive estimate of minus its curvature."""
+
+    def headroom(self, data: Array, mean: Array) -> Array:
+        """How far each bin's mean can fall before it predicts negative counts."""
+
+
+def _saturated(counts: Array) -> Array:
+    return 2 * row_dot(counts, np.log(counts + _LEAST_MEAN) - 1)
+
+
+def _never_flat(curvature: Array, mean: Array) -> Array:
+    """Empty bins have no curvature, which would leave a fit's normal equations singular."""
+    curvature += 1e-3 / mean.max(-1, keepdims=True)
+    return curvature
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """2 Σ (m - y ln m) (Cash 1979, ApJ 228, 939), or the deviance, cstat. The one field is y."""
+
+    deviance: bool = True
+    counts: ClassVar[bool] = True
+
+    def value(self, data: Array, mean: Array) -> Array:
+        logarithm = np.maximum(mean, _LEAST_MEAN)
+        np.log(logarithm, out=logarithm)
+        return 2 * (mean.sum(-1) - row_dot(data[:, 0], logarithm))
+
+    def offset(self, data: Array) -> Array:
+        return _saturated(data[:, 0]) * self.deviance
+
+    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        positive = np.abs(mean)
+        positive += _LEAST_MEAN
+        ratio = data[:, 0] / positive
+        curvature = _never_flat(ratio / positive, positive)
+        ratio -= 1
+        return ratio, curvature
+
+    def headroom(self, data: Array, mean: Array) -> Array:
+        return mean
+
+
+@dataclass(frozen=True)
+class OnOff:
+    """The Poisson likelihood of source and background regions, maximised over each bin's background.
+
+    This is wstat (Wachter, Leach & Kellogg 1979, ApJ 230, 274). The fields are the counts in the two
+    regions; ``alpha`` scales background-region counts to the source region.
+    """
+
+    alpha: Array
+    counts: ClassVar[bool] = True
+
+    def _profile(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        """The best background in the source region, and the total there."""
+        on, off = data[:, 0], data[:, 1]
+        share = self.alpha / (1 + self.alpha)
+        half = 0.5 * ((on + off) * share - mean)
+        scaled = off * share
+        background = half + np.sqrt(np.abs(half * half + scaled * mean))
+        background = np.where(on > 0, background, scaled)
+        return background, np.maximum(mean + background, _LEAST_MEAN)
+
+    def value(self, data: Array, mean: Array) -> Array:
+        background, total = self._profile(data, mean)
+        linear = mean.sum(-1) + background @ (1 + 1 / self.alpha)
+        off_mean = np.maximum(background / self.alpha, _LEAST_MEAN)
+        return 2 * (linear - row_dot(data[:, 0], np.log(total)) - row_dot(data[:, 1], np.log(off_mean)))
+
+    def offset(self, data: Array) -> Array:
+        return _saturated(data).sum(-1)
+
+    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        on, off = data[:, 0], data[:, 1]
+        background, total = self._profile(data, mean)
+        # With no background counts the profile is linear for a stretch; a little curvature steadies steps.
+        curvature = on / (total * total + on * background * background / np.maximum(off, 0.1))
+        return on / total - 1, _never_flat(curvature, total)
+
+    def headroom(self, data: Array, mean: Array) -> Array:
+        return np.where(data[:, 0] > 0, np.inf, mean + data[:, 1] * (self.alpha / (1 + self.alpha)))
+
+
+@dataclass(frozen=True)
+class ChiSquare:
+    """Σ w (y - m)². The fields are y and the weight w, the inverse of the variance."""
+
+    counts: ClassVar[bool] = False
+
+    def value(self, data: Array, mean: Array) -> Array:
+        residual = data[:, 0] - mean
+        return row_dot(residual * data[:, 1], residual)
+
+    def offset(self, data: Array) -> Array:
+        return np.zeros(len(data))
+
+    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        return (data[:, 0] - mean) * data[:, 1], np.broadcast_to(data[:, 1], mean.shape)
+
+    def headroom(self, data: Array, mean: Array) -> Array:
+        return np.full(mean.shape, np.inf)
+
+
+@dataclass(frozen=True)
+class Pearson(ChiSquare):
+    """Chi-square whose variance is the predicted counts, at least 1, plus a systematic variance."""
+
+    systematic_variance: Array
+
+    def value(self, data: Array, mean: Array) -> Array:
+        residual = data[:, 0] - mean
+        return row_dot(residual / (np.maximum(mean, 1) + self.systematic_variance), residual)
+
+    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+        variance = np.maximum(mean, 1) + self.systematic_variance
+        pull = (data[:, 0] - mean) / variance
+        moving = pull * (mean > 1)
+        return pull + 0.5 * moving**2, np.maximum((1 + moving) ** 2, 0.05) / variance

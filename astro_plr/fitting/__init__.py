@@ -1,0 +1,1 @@
+"""Fits of many data sets at once: tabulated models, a batched optimiser and a global scan."""

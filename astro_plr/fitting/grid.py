@@ -1,0 +1,209 @@
+"""A grid over the searched parameters, as fine as the templates' own overlap requires."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+import numpy as np
+
+from ..core.arrays import Array, row_dot, row_norm
+from ..core.errors import InputError
+from ..core.model import Axis
+from ..core.parameters import Parameter
+from .ranges import bound_to_band, is_stepped, settings
+from .separation import varied
+from .templates import Templates
+
+MOST_POINTS = 300_000
+
+# One minus the overlap of neighbouring templates, by the number of searched parameters.
+_MISMATCH = {1: 0.05, 2: 0.1, 3: 0.2}
+# Where there is no slope to follow, the grid alone must come within 0.2% of the peak's T.
+_STEPPED_MISMATCH = 0.003
+_MOST_HALVINGS = 13
+_TYPICAL_SIGNIFICANCE = 3.0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """``spacing`` is the distance from each point to its neighbours. ``parameters`` has the ranges searched."""
+
+    points: Array
+    spacing: Array
+    parameters: list[Parameter]
+    stepped: list[int]
+
+
+def build_grid(templates: Templates, continuum: Array, axes: Sequence[Axis]) -> Grid:
+    """``continuum`` has orthonormal rows that span what the other parameters can absorb."""
+    if not templates.feature.searched:
+        return Grid(np.empty((1, 0)), np.empty((1, 0)), [], [])
+    return _GridBuilder(templates, continuum, axes).build()
+
+
+def _is_open(parameter: Parameter) -> bool:
+    return parameter.upper - parameter.lower >= 1e5
+
+
+def _ladder(parameter: Parameter, axes: Sequence[Axis]) -> Array:
+    """First values to try: even across close limits; by decades and across the band otherwise."""
+    lower, upper = parameter.lower, parameter.upper
+    decades = 10.0 ** np.arange(-6, 8.1, 0.5)
+    if _is_open(parameter):
+        bands = [np.linspace(axis.lower, axis.upper, 17) for axis in axes]
+        values = np.concatenate([-decades, [0], decades, *bands])
+        values = values[(values > lower) & (values < upper)]
+        ends = [end for end in (lower, upper) if 1e-30 < abs(end) < 1e30 or end == 0]
+        return np.unique([*values, *ends])
+    values = np.linspace(lower, upper, 9)
+    if 0 <= lower < upper / 30:
+        values = np.concatenate([values, decades[(decades > lower) & (decades < values[1] / 1.5)]])
+    return np.unique(values)
+
+
+class _GridBuilder:
+    def __init__(self, templates: Templates, continuum: Array, axes: Sequence[Axis]) -> None:
+        self.templates, self.continuum, self.axes = templates, continuum, axes
+        self.parameters, self.narrow = bound_to_band(templates, axes)
+        self.mismatch = np.full(len(self.parameters), _MISMATCH.get(len(self.parameters), 0.5))
+        self.count = 0
+
+    def build(self) -> Grid:
+        centre = self._visible_point()
+        lattices = [self._lattice(centre[None], index) for index in range(len(centre))]
+        self.order = sorted(range(len(centre)), key=lambda index: len(lattices[index]))
+        finest = self.order[-1]
+        for index in self.narrow:
+            self._raise_until_smooth(centre, index, finest)
+        stepped = []
+        if not self.narrow and self._is_always_stepped(centre, finest, lattices):
+            stepped, self.mismatch[finest] = [finest], _STEPPED_MISMATCH
+        points, spacing = self._fill(centre, 0)
+        parameters = [
+            parameter.within(values.min(), values.max()) if _is_open(parameter) else parameter
+            for parameter, values in zip(self.parameters, points.T, strict=True)
+        ]
+        # The starting values must leave no trace in the result.
+        middle = points[len(points) // 2]
+        parameters = [
+            replace(parameter, value=value) for parameter, value in zip(parameters, middle, strict=True)
+        ]
+        return Grid(points, spacing, parameters, stepped)
+
+    def _visible_point(self) -> Array:
+        """Values at which the feature shows well, and is as narrow as plausible values make it."""
+        points = np.array(list(settings(self.parameters, -1, self.axes)))
+        power = (self.templates(points) ** 2).sum(1)
+        if not power.any():
+            ladders = [
+                varied(p, i, _ladder(q, self.axes)) for p in points[:3] for i, q in enumerate(self.parameters)
+            ]
+            points = np.concatenate(ladders)
+            power = (self.templates(points) ** 2).sum(1)
+        total = power.sum(1)
+        if not total.any():
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise InputError(
+                f"The tested component has no effect in the noticed bins for any value of {names}."
+            )
+        shown = np.flatnonzero(total > 1e-6 * np.median(total[total > 0]))
+        sharpness = row_norm(power[shown] / total[shown, None])
+        return points[shown[np.argsort(sharpness)[3 * len(shown) // 4]]]
+
+    def _directions(self, points: Array) -> Array:
+        """What the continuum cannot absorb of each template, scaled so that distances are mismatches."""
+        templates = self.templates(points)
+        templates -= 0.999 * (templates @ self.continuum.T) @ self.continuum
+        norms = row_norm(templates)[..., None]
+        least = 1e-300 if self.templates.feature.switches else _TYPICAL_SIGNIFICANCE
+        return (templates / np.maximum(norms, least)).astype(np.float32)
+
+    def _lattice(self, contexts: Array, index: int) -> Array:
+        """Values of one parameter that are close enough at each of ``contexts``, the other values."""
+
+        def directions(values: Array) -> Array:
+            return np.concatenate([self._directions(varied(c, index, values)) for c in contexts], axis=1)
+
+        def mismatch(left: Array, right: Array) -> Array:
+            return 0.5 * row_dot(left - right, left - right).max(-1)
+
+        allowed, kept, last = self.mismatch[index], [], None
+        ladder = _ladder(self.parameters[index], self.axes)
+        rungs = directions(ladder)
+        for rung in range(max(len(ladder) - 1, 1)):
+            values, shapes = ladder[rung : rung + 2], rungs[rung : rung + 2]
+            for halving in range(_MOST_HALVINGS):
+                wide = mismatch(shapes[:-1], shapes[1:]) > allowed
+                # The edge of where a feature can be seen at all needs no precision.
+                seen = shapes.any((1, 2))
+                gaps = np.flatnonzero(wide & ((seen[:-1] & seen[1:]) | (halving < 4)))
+                if not gaps.size:
+                    break
+                middles = (values[gaps] + values[gaps + 1]) / 2
+                shapes = np.insert(shapes, gaps + 1, directions(middles), axis=0)
+                values = np.insert(values, gaps + 1, middles)
+                self._check_size(len(values) + len(kept))
+            for value, shape in zip(values, shapes, strict=True):
+                if shape.any() and (last is None or mismatch(shape, last) > allowed / 10):
+                    kept.append(value)
+                    last = shape
+        if kept and rungs[-1].any() and kept[-1] < ladder[-1] and not _is_open(self.parameters[index]):
+            kept.append(ladder[-1])
+        return np.array(kept)
+
+    def _stepped_at(self, point: Array, index: int, lattice: Array) -> bool:
+        if len(lattice) < 12:
+            return False
+        pairs = list(pairwise(lattice))
+        votes = [
+            is_stepped(self.templates, varied(point, index, np.array([start]))[0], index, stop)
+            for start, stop in islice(pairs, len(pairs) // 6, None, len(pairs) // 3)
+        ]
+        return sum(votes) > len(votes) / 2
+
+    def _raise_until_smooth(self, centre: Array, index: int, position: int) -> None:
+        """The narrowest width worth searching is the narrowest that the model's grid resolves."""
+        point, parameter = centre.copy(), self.parameters[index]
+        point[index] = parameter.lower
+        while index != position and 4 * point[index] < parameter.upper:
+            if not self._stepped_at(point, position, self._lattice(point[None], position)):
+                break
+            point[index] *= 2
+        self.parameters[index] = parameter.within(point[index], np.inf)
+        centre[index] = max(centre[index], point[index])
+
+    def _is_always_stepped(self, centre: Array, position: int, lattices: list[Array]) -> bool:
+        points = [centre] + [
+            varied(centre, index, lattices[index][-1:])[0]
+            for index in self.order[:-1]
+            if len(lattices[index])
+        ]
+        return all(self._stepped_at(point, position, lattices[position]) for point in points)
+
+    def _fill(self, point: Array, level: int) -> tuple[Array, Array]:
+        """The grid over ``order[level:]``, whose spacing depends on the earlier parameters' values."""
+        index, later = self.order[level], self.order[level + 1 :]
+        contexts = np.tile(point, (3 if later else 1, 1))
+        for other in later:
+            values = _ladder(self.parameters[other], self.axes)
+            if not _is_open(self.parameters[other]):
+                contexts[1:, other] = values[0] + np.array([0.15, 0.7]) * (values[-1] - values[0])
+        values = self._lattice(np.unique(contexts, axis=0), index)
+        points, spacing = varied(point, index, values), np.zeros((len(values), len(point)))
+        extent = self.parameters[index].upper - self.parameters[index].lower
+        spacing[:, index] = np.gradient(values) if len(values) > 1 else extent
+        if not later or not len(values):
+            self.count += len(values)
+            self._check_size(self.count)
+            return points, spacing
+        inner = [self._fill(row, level + 1) for row in points]
+        spacings = [own + outer for (_, own), outer in zip(inner, spacing, strict=True)]
+        return np.concatenate([own for own, _ in inner]), np.concatenate(spacings)
+
+    def _check_size(self, count: int) -> None:
+        if count > MOST_POINTS:
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise InputError(
+                f"Searching {names} needs more than {MOST_POINTS:,} grid points. "
+                "Narrow their limits, or freeze one of them."
+            )

@@ -1,0 +1,97 @@
+"""Vector functions of a few parameters that also give their derivatives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from ..core.arrays import Array, chunks, row_norm
+from ..core.model import Fold
+from ..core.parameters import Parameter
+from .separation import varied
+
+# Large enough for single-precision models. Its truncation error enters a fit's minimum squared.
+_STEP_PER_LENGTH = 5e-4
+
+
+class Shape(Protocol):
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        """(points, 1, size) values, or (points, 1 + parameters, size) with the derivatives after them."""
+
+
+def bending_length(function: Callable[[Array], Array], point: Array, column: int, limits: Parameter) -> float:
+    """The change in one parameter over which the function's slope changes by its own size."""
+    value = point[column]
+    step = min(abs(value) if abs(value) > 1e-30 else 1.0, limits.upper - limits.lower) / 8
+    direction = 1 if value + 2 * step <= limits.upper else -1
+    for _ in range(14):
+        with np.errstate(all="ignore"):
+            outputs = function(varied(point, column, value + direction * step * np.arange(3)))
+            here, near, far = np.nan_to_num(outputs, nan=0, posinf=0, neginf=0)
+            change, bend = row_norm(near - here), row_norm(far - 2 * near + here)
+        if change == 0:
+            break
+        if bend < 0.2 * change:
+            return float(step / max(bend / change, 1e-3))
+        step /= 4
+    return float(8 * step) or 1.0
+
+
+@dataclass(frozen=True)
+class Differenced:
+    """The true function, with forward differences. A parameter of zero length has no derivative."""
+
+    function: Callable[[Array], Array]
+    lengths: Array
+    lower: Array
+    upper: Array
+
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        values = self.function(points)
+        if not derivatives:
+            return values[:, None]
+        out = np.zeros((len(points), 1 + points.shape[1], values.shape[1]))
+        out[:, 0] = values
+        sizes = np.minimum(_STEP_PER_LENGTH * self.lengths, 0.5 * (self.upper - self.lower))
+        for column in np.flatnonzero(sizes):
+            steps = np.where(points[:, column] + sizes[column] > self.upper[column], -1, 1) * sizes[column]
+            shifted = points.copy()
+            shifted[:, column] += steps
+            out[:, 1 + column] = (self.function(shifted) - values) / steps[:, None]
+        return out
+
+
+@dataclass(frozen=True)
+class Constant:
+    values: Array
+
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        return np.broadcast_to(self.values, (len(points), 1, self.values.shape[-1]))
+
+
+@dataclass(frozen=True)
+class FoldedProduct:
+    """A product of shapes, each reading some columns of the points, folded onto the data's bins."""
+
+    factors: Sequence[tuple[Shape, list[int]]]
+    fold: Fold
+
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        width = (1 + derivatives * points.shape[1]) * self.fold.grid_size
+        parts = [self._folded(points[rows], derivatives) for rows in chunks(len(points), 4 * width)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _folded(self, points: Array, derivatives: bool) -> Array:
+        outputs = [shape(points[:, columns], derivatives) for shape, columns in self.factors]
+        values = [output[:, 0] for output in outputs]
+        unfolded = np.zeros((len(points), 1 + derivatives * points.shape[1], self.fold.grid_size))
+        unfolded[:, 0] = reduce(np.multiply, values)
+        for index, (_, columns) in enumerate(self.factors):
+            if derivatives and columns:
+                others = values[:index] + values[index + 1 :]
+                rest = reduce(np.multiply, others) if others else 1.0
+                for row, column in enumerate(columns, 1):
+                    unfolded[:, 1 + column] += outputs[index][:, row] * rest
+        return self.fold.apply(unfolded.reshape(-1, self.fold.grid_size)).reshape(*unfolded.shape[:2], -1)

@@ -1,0 +1,1 @@
+"""The tests, written once against the problem protocol, and their results."""

@@ -1,0 +1,56 @@
+"""The options that every test shares, checked before any work is done."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..sampling.adapter import resolve
+from ..sampling.protocol import Sampler
+
+MOST_REPLICATES = 20_000_000
+
+RandomSource = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    num: int | None = None
+    precision: float | None = None
+    sampler: str | Sampler = "slice"
+    numcores: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.num is not None and self.precision is not None:
+            raise InputError("Give num or precision, not both.")
+        for name, most in (("num", MOST_REPLICATES), ("numcores", 4096)):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _whole_number(name, value, most))
+        if self.precision is not None and not (isinstance(self.precision, Real) and 0 < self.precision < 1):
+            raise InputError(f"precision is a relative error between 0 and 1, not {self.precision!r}.")
+        resolve(self.sampler)
+
+    def stream(self, *key: int) -> np.random.Generator:
+        """Random numbers that depend only on the seed and ``key``, never on who asks for them or when."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+
+def _whole_number(name: str, value: Any, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 1 <= float(value) <= most or value % 1:
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
+    return int(float(value))
+
+
+def seed_from(rng: RandomSource) -> int:
+    """One integer that reproduces a run when it is passed back as ``rng``."""
+    if isinstance(rng, Integral) and not isinstance(rng, bool) and int(rng) >= 0:
+        return int(rng)
+    if rng is None or isinstance(rng, np.random.SeedSequence):
+        rng = np.random.default_rng(rng)
+    if not isinstance(rng, np.random.Generator | np.random.RandomState):
+        raise InputError(f"rng must be a non-negative integer or a numpy.random.Generator, not {rng!r}.")
+    return int.from_bytes(rng.bytes(6), "little")

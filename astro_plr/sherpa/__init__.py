@@ -1,0 +1,16 @@
+"""Commands for Sherpa sessions: ``from astro_plr.sherpa import *``."""
+
+try:
+    import sherpa.ui.utils  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "astro_plr.sherpa needs Sherpa, which is part of CIAO. Without CIAO, run "
+        "pip install '.[sherpa]' in astro_plr's folder. On Linux that compiles Sherpa, which needs a C++ "
+        "compiler and, on Debian or Ubuntu, the packages bison, flex, libfftw3-dev and pkg-config. "
+        "(The 'sherpa' on conda-forge is an unrelated program.)",
+        name=error.name,
+    ) from error
+
+from .commands import calc_ppp, get_ppp_results, plot_ppp
+
+__all__ = ["calc_ppp", "get_ppp_results", "plot_ppp"]

@@ -1,0 +1,144 @@
+"""From a Sherpa session and two source expressions to a pair of hypotheses.
+
+Everything is copied first, so nothing that happens later can reach the caller's objects.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sherpa.astro.instrument import PileupResponse1D, Response1D
+from sherpa.instrument import ConvolutionModel, PSFModel
+from sherpa.models import Model
+from sherpa.ui.utils import Session
+from sherpa.utils.err import SherpaErr
+from sherpa.utils.logging import SherpaVerbosity
+
+from ..core.errors import InputError
+from ..core.problem import Hypotheses
+from . import private
+from .bins import Bins, data_axes
+from .expressions import RESPONSES, Translator, contains
+from .likelihood import likelihood_of
+from .parameters import ParameterBook
+from .private import Id
+
+Source = Model | str | Mapping[Id, Model | str]
+
+
+def choose_session(session: Session | None, source: Source) -> Session:
+    """The given session, or else the one of sherpa.astro.ui and sherpa.ui that is in use."""
+    if session is not None:
+        if not isinstance(session, Session):
+            raise InputError(f"session must be a Sherpa Session, not {session!r}.")
+        return session
+    loaded = [session for session in private.ui_sessions() if session.list_data_ids()]
+    if not loaded:
+        raise InputError("No data set is loaded in sherpa.astro.ui or sherpa.ui. Load one, or pass session=.")
+    if len(loaded) > 1:
+        models = [
+            m for m in (source.values() if isinstance(source, Mapping) else [source]) if isinstance(m, Model)
+        ]
+        loaded = [session for session in loaded if any(private.owns(session, model) for model in models)]
+        if len(loaded) != 1:
+            raise InputError(
+                "Both sherpa.astro.ui and sherpa.ui hold data. Pass session= to say which to use."
+            )
+    return loaded[0]
+
+
+def build_hypotheses(
+    session: Session,
+    null: Source,
+    alternative: Source,
+    conv_model: Any = None,
+    id: Id | None = None,
+    otherids: Iterable[Id] = (),
+    priors: Mapping[Any, Any] | None = None,
+) -> Hypotheses:
+    ids = _data_ids(session, id, otherids, (null, alternative))
+    sources = [_by_id(session, null, ids, "null"), _by_id(session, alternative, ids, "alternative")]
+    if not isinstance(priors := priors or {}, Mapping):
+        raise InputError(f"priors must be a dict from parameter to distribution, not {priors!r}.")
+    scratch, (sources, conv_model, keys) = private.scratch_copy(
+        session, ids, (sources, conv_model, list(priors))
+    )
+    with SherpaVerbosity(logging.ERROR):
+        try:
+            parts = [_fitted_parts(scratch, by_id, conv_model) for by_id in sources]
+        except SherpaErr as error:
+            raise InputError(f"Sherpa cannot fit these models to the data: {error}") from error
+        all_bins = [Bins.of(label, data) for label, data, _, _ in parts[0]]
+        likelihood = likelihood_of(session.get_stat(), all_bins)
+        full_models = [[model for _, _, model, _ in own] for own in parts]
+        book = ParameterBook(full_models[0] + full_models[1])
+        book.set_priors(session.list_priors(), zip(keys, priors.values(), strict=True))
+        translator = Translator(all_bins, book)
+        models = [
+            translator.translate(_name(by_id), full) for by_id, full in zip(sources, full_models, strict=True)
+        ]
+    axes = data_axes(all_bins, [not is_background for *_, is_background in parts[0]])
+    return Hypotheses(models[0], models[1], likelihood, axes)
+
+
+def _data_ids(session: Session, id: Id | None, otherids: Iterable[Id], sources: Iterable[Source]) -> list[Id]:
+    loaded = session.list_data_ids()
+    others = [otherids] if isinstance(otherids, int | str) else list(otherids or ())
+    if id is None:
+        named = [key for source in sources if isinstance(source, Mapping) for key in source]
+        ids = [*private.ids_with_models(session), *named, *others] or loaded
+    else:
+        ids = [id, *others]
+    for wanted in ids or [session.get_default_id()]:
+        if wanted not in loaded:
+            raise InputError(f"Data set {wanted!r} has not been loaded.")
+    return [id for id in loaded if id in ids]
+
+
+def _by_id(session: Session, source: Source, ids: list[Id], role: str) -> dict[Id, Model]:
+    by_id = {}
+    for id in ids:
+        if isinstance(source, Mapping) and id not in source:
+            raise InputError(
+                f"The {role} has no model for data set {id!r}. Add one, or choose data sets with id=."
+            )
+        model = source[id] if isinstance(source, Mapping) else source
+        if isinstance(model, str):
+            try:
+                model = private.parse_expression(session, model)
+            except SherpaErr as error:
+                raise InputError(f"The {role} is not a valid model expression: {error}") from error
+        if not isinstance(model, Model):
+            raise InputError(f"The {role} must be a Sherpa model expression, not {model!r}.")
+        by_id[id] = model
+    return by_id
+
+
+def _name(by_id: dict[Id, Model]) -> str:
+    names = {model.name for model in by_id.values()}
+    return names.pop() if len(names) == 1 else "; ".join(f"{id}: {model.name}" for id, model in by_id.items())
+
+
+def _fitted_parts(
+    scratch: Session, by_id: dict[Id, Model], conv_model: Any
+) -> list[tuple[str, Any, Model, bool]]:
+    """plot_pvalue had to be told the response or the PSF. The session's own must not be applied twice."""
+    spectra = [scratch.get_data(id) for id in by_id]
+    psfs = [private.session_psf(scratch, id) for id in by_id]
+    is_response = isinstance(conv_model, Response1D | PileupResponse1D)
+    if any(conv_model is psf for psf in psfs) or (is_response and any(conv_model.pha is s for s in spectra)):
+        conv_model = None
+    if conv_model is not None and not callable(conv_model):
+        raise InputError(f"conv_model must be a response, a PSF or a convolution kernel, not {conv_model!r}.")
+    for (id, model), data, psf in zip(by_id.items(), spectra, psfs, strict=True):
+        if conv_model is not None:
+            model = conv_model(model)
+        kernels = [part.psf for part in model.get_parts() if isinstance(part, ConvolutionModel)]
+        for kernel in kernels:
+            if isinstance(kernel, PSFModel):
+                kernel.fold(data)
+        if contains(model, RESPONSES) or any(kernel is psf for kernel in kernels):
+            scratch.set_full_model(id, model)
+        else:
+            scratch.set_source(id, model)
+    return private.fitted_parts(scratch, list(by_id))

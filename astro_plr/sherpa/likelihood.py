@@ -1,0 +1,138 @@
+"""Sherpa's data and statistic as a likelihood."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sherpa import stats
+
+from ..core import variances
+from ..core.arrays import Array
+from ..core.background import Background
+from ..core.errors import InputError
+from ..core.likelihood import Likelihood
+from ..core.noise import Counts, Gaussian, NetCounts, Noise, check_counts, check_finite, inverse_variance
+from ..core.statistics import ChiSquare, OnOff, Pearson, Poisson
+from .bins import Bins
+
+_VARIANCE_RULES: dict[type, Callable[[Array, Array], Array]] = {
+    stats.Chi2Gehrels: variances.gehrels,
+    stats.Chi2DataVar: variances.from_counts,
+    stats.Chi2ModVar: variances.from_counts,
+    stats.Chi2XspecVar: variances.xspec,
+    stats.Chi2ConstVar: variances.constant,
+}
+
+
+def likelihood_of(stat: stats.Stat, all_bins: Sequence[Bins]) -> Likelihood:
+    if isinstance(stat, stats.WStat):
+        parts = tuple(_on_off(bins, stat) for bins in all_bins)
+        _require_counts(parts)
+        return Likelihood(
+            stat.name, OnOff(np.concatenate([part.backgrounds[0].alpha for part in parts])), parts
+        )
+    if isinstance(stat, stats.Cash | stats.CStat):
+        parts = tuple(Counts(_source_counts(bins, stat)) for bins in all_bins)
+        _require_counts(parts)
+        return Likelihood(stat.name, Poisson(deviance=isinstance(stat, stats.CStat)), parts)
+    if isinstance(stat, stats.Chi2) and not isinstance(stat, stats.LeastSq):
+        measured = tuple(_with_errors(bins, stat) for bins in all_bins)
+        if all(isinstance(part, NetCounts) for part in measured):
+            _require_counts([part.raw for part in measured if isinstance(part, NetCounts)])
+        if isinstance(stat, stats.Chi2ModVar):
+            return Likelihood(
+                stat.name, Pearson(np.concatenate([_systematic(b) ** 2 for b in all_bins])), measured
+            )
+        return Likelihood(stat.name, ChiSquare(), measured)
+    raise InputError(
+        f"The statistic {stat.name} does not say how the data scatter, so they cannot be simulated. Use set_stat "
+        "to choose cstat, cash or wstat for counts, or a chi-square statistic for data with errors."
+    )
+
+
+def _require_counts(parts: Sequence[Counts]) -> None:
+    if not any(part.counts.any() for part in parts):
+        raise InputError("There are no counts in the noticed band. Widen it, or check the filter's units.")
+
+
+def _source_counts(bins: Bins, stat: stats.Stat) -> Array:
+    if getattr(bins.data, "subtracted", False):
+        raise InputError(
+            f"{bins.label} is background-subtracted, so its values are not Poisson counts and {stat.name} does "
+            "not apply. Call unsubtract() and use wstat or a background model, or use a chi-square statistic."
+        )
+    counts = np.asarray(bins.data.get_dep(filter=True), float)
+    check_counts(
+        counts, bins.label, f"{stat.name} needs raw counts; with errors, use a chi-square statistic."
+    )
+    return counts
+
+
+def _on_off(bins: Bins, stat: stats.Stat) -> Counts:
+    counts = _source_counts(bins, stat)
+    ids = getattr(bins.data, "background_ids", ())
+    if not ids:
+        raise InputError(f"{bins.label} has no background, which wstat needs. Load one, or use cstat.")
+    # Sherpa's wstat uses only the first background.
+    return Counts(counts, [_background(bins, ids[0], 1)])
+
+
+def _acceptance(bins: Bins, spectrum: Any) -> Array:
+    """Exposure × BACKSCAL × AREASCAL for each bin. As in Sherpa, a factor that is not positive counts as 1."""
+    total = np.full(bins.size, float(spectrum.exposure or 1))
+    for factor in (spectrum.backscal, spectrum.areascal):
+        if factor is not None:
+            middle = bins.middle(factor)
+            total *= np.where(middle > 0, middle, 1)
+    return total
+
+
+def _background(bins: Bins, id: int | str, how_many: int) -> Background:
+    spectrum = bins.data.get_background(id)
+    counts = bins.reduce(np.add, spectrum.counts)
+    check_counts(counts, f"The background of {bins.label.lower()}", "The background must be raw counts.")
+    acceptance = _acceptance(bins, spectrum)
+    alpha = _acceptance(bins, bins.data) / acceptance / how_many
+    return Background.estimate(counts, alpha, acceptance * bins.reduce(np.add, 1.0))
+
+
+def _systematic(bins: Bins) -> Array:
+    errors = bins.data.get_syserror(filter=True)
+    return np.zeros(bins.size) if errors is None else np.asarray(errors, float)
+
+
+def _with_errors(bins: Bins, stat: stats.Chi2) -> Noise:
+    data, systematic = bins.data, _systematic(bins)
+    values = np.asarray(data.get_dep(filter=True), float)
+    check_finite(values, bins.label)
+    rule = next((rule for kind, rule in _VARIANCE_RULES.items() if isinstance(stat, kind)), None)
+    if data.staterror is not None and not isinstance(stat, stats.Chi2ModVar):
+        estimate = None if rule is None else stat.calc_staterror
+        errors = data.get_staterror(filter=True, staterrfunc=estimate)
+        if errors is not None:
+            errors = np.hypot(errors, systematic)
+            if not (errors > 0).all():
+                raise InputError(
+                    f"{bins.label} has errors that are zero or NaN, first in noticed bin {np.argmin(errors > 0) + 1}. "
+                    "Ignore those bins, group them, or give them errors."
+                )
+            return Gaussian(values, errors)
+    if rule is None:
+        raise InputError(f"{bins.label} has no errors, which {stat.name} needs. Use set_staterror.")
+
+    ids = data.background_ids if getattr(data, "subtracted", False) else ()
+    counts = bins.reduce(np.add, data.counts) if ids else values
+    check_counts(
+        counts, bins.label, f"{stat.name} estimates errors from counts. Give errors with set_staterror."
+    )
+    raw = Counts(counts, [_background(bins, id, len(ids)) for id in ids])
+    scales = np.array([np.ones(bins.size), *(background.alpha for background in raw.backgrounds)])
+    variance = data.get_staterror(filter=True, staterrfunc=stat.calc_staterror) ** 2 + systematic**2
+    if isinstance(stat, stats.Chi2ModVar):
+        variance = np.maximum(rule(raw.observed, scales), 1) + systematic**2
+    elif not variance.all():
+        raise InputError(
+            f"{bins.label} has bins with no counts, to which {stat.name} gives zero errors. Group them, or use cstat."
+        )
+    observed = np.array([values, inverse_variance(variance)])
+    return NetCounts(raw, observed, lambda counts: rule(counts, scales), systematic)
