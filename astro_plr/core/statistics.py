@@ -13,6 +13,7 @@ from .arrays import Array, row_dot
 
 # Sherpa's stand-in for a prediction of zero counts, so that minima agree with its own.
 _LEAST_MEAN = 1e-25
+_NEXT_TO_NOTHING = 0.02
 
 
 class Statistic(Protocol):
@@ -27,8 +28,8 @@ class Statistic(Protocol):
     def offset(self, data: Array) -> Array:
         """The part of the statistic that does not depend on the model."""
 
-    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
-        """The log-likelihood's slope in each bin's mean, and a positive estimate of minus its curvature."""
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
+        """The log-likelihood's slope in each bin's mean, and minus its observed or expected curvature."""
 
     def headroom(self, data: Array, mean: Array) -> Array:
         """How far each bin's mean can fall before it predicts negative counts."""
@@ -38,10 +39,13 @@ def _saturated(counts: Array) -> Array:
     return 2 * row_dot(counts, np.log(counts + _LEAST_MEAN) - 1)
 
 
-def _never_flat(curvature: Array, mean: Array) -> Array:
-    """Empty bins have no curvature, which would leave a fit's normal equations singular."""
-    curvature += 1e-3 / mean.max(-1, keepdims=True)
-    return curvature
+def _expected(observed: Array, variance: Array) -> Array:
+    """The expected curvature 1 / variance, giving way to the observed one in bins that expect next to nothing.
+
+    The observed curvature is blind to the position of a line that rests on one count. The expected one grows
+    without limit towards zero counts, and would stop a fit from getting there.
+    """
+    return (1 + _NEXT_TO_NOTHING * observed) / (variance + _NEXT_TO_NOTHING)
 
 
 @dataclass(frozen=True)
@@ -59,13 +63,13 @@ class Poisson:
     def offset(self, data: Array) -> Array:
         return _saturated(data[:, 0]) * self.deviance
 
-    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
         positive = np.abs(mean)
         positive += _LEAST_MEAN
         ratio = data[:, 0] / positive
-        curvature = _never_flat(ratio / positive, positive)
+        curvature = ratio / positive
         ratio -= 1
-        return ratio, curvature
+        return ratio, _expected(curvature, positive) if expected else curvature
 
     def headroom(self, data: Array, mean: Array) -> Array:
         return mean
@@ -101,12 +105,14 @@ class OnOff:
     def offset(self, data: Array) -> Array:
         return _saturated(data).sum(-1)
 
-    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
         on, off = data[:, 0], data[:, 1]
         background, total = self._profile(data, mean)
-        # With no background counts the profile is linear for a stretch; a little curvature steadies steps.
+        # With no background counts the profile is linear for a stretch, and then bends sharply.
         curvature = on / (total * total + on * background * background / np.maximum(off, 0.1))
-        return on / total - 1, _never_flat(curvature, total)
+        if expected:
+            curvature = _expected(curvature, total + self.alpha * np.abs(background))
+        return on / total - 1, curvature
 
     def headroom(self, data: Array, mean: Array) -> Array:
         return np.where(data[:, 0] > 0, np.inf, mean + data[:, 1] * (self.alpha / (1 + self.alpha)))
@@ -125,7 +131,7 @@ class ChiSquare:
     def offset(self, data: Array) -> Array:
         return np.zeros(len(data))
 
-    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
         return (data[:, 0] - mean) * data[:, 1], np.broadcast_to(data[:, 1], mean.shape)
 
     def headroom(self, data: Array, mean: Array) -> Array:
@@ -142,7 +148,7 @@ class Pearson(ChiSquare):
         residual = data[:, 0] - mean
         return row_dot(residual / (np.maximum(mean, 1) + self.systematic_variance), residual)
 
-    def derivatives(self, data: Array, mean: Array) -> tuple[Array, Array]:
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
         variance = np.maximum(mean, 1) + self.systematic_variance
         pull = (data[:, 0] - mean) / variance
         moving = pull * (mean > 1)

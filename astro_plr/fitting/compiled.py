@@ -71,9 +71,10 @@ class Tabulation:
     inverse_errors: Array
     signal: float
     accuracy: float
+    allowance: float
     tested: frozenset[str] = frozenset()
     searched: Mapping[str, Array | None] = field(default_factory=dict)
-    tables: dict[tuple[Fold | None, tuple[Factor, ...]], Shape] = field(default_factory=dict)
+    tables: dict[tuple[Fold | None, tuple[Factor, ...]], Table] = field(default_factory=dict)
 
     def suits(self, names: Sequence[str], most: int) -> bool:
         swept = [name for name in names if name in self.searched]
@@ -127,7 +128,7 @@ class _Builder:
         def table(key: tuple, shape: Shape, names: Sequence[str], size: int, measure: Callable) -> Shape:
             if key not in tabulation.tables:
                 edges = [self._edges(name, tabulation) for name in names]
-                tabulation.tables[key] = Table(shape, edges, size, measure, tabulation.tolerance(term))
+                tabulation.tables[key] = Table(shape, edges, size, measure, tabulation.tolerance(term), tabulation.allowance)
             return tabulation.tables[key]
 
         def factor_table(factor: Factor, shape: Shape) -> Shape:

@@ -1,4 +1,4 @@
-"""Damped Gauss-Newton fits (Marquardt 1963) of a batch of data sets, within limits."""
+"""Damped Fisher-scoring fits (Marquardt 1963) of a batch of data sets, within limits."""
 
 from dataclasses import dataclass, fields
 
@@ -10,6 +10,7 @@ from .compiled import CompiledModel
 from .steps import box_step, times, walled_step
 
 _PATIENCE = 8
+_LONG_FIT, _CREEP = 60, 0.01
 
 
 @dataclass
@@ -19,6 +20,9 @@ class Fits:
     theta: Array
     value: Array
     converged: Mask
+
+    def __getitem__(self, rows: Indices | slice) -> "Fits":
+        return Fits(self.theta[rows], self.value[rows], self.converged[rows])
 
     def copy(self) -> "Fits":
         return Fits(self.theta.copy(), self.value.copy(), self.converged.copy())
@@ -65,136 +69,159 @@ class Optimiser:
             np.clip(start, limits.lower, limits.upper), np.empty(len(start)), np.zeros(len(start), bool)
         )
         for rows in chunks(len(start), 2 * max(start.shape[1], 1) * self.model.size):
-            view = Fits(fits.theta[rows], fits.value[rows], fits.converged[rows])
-            _Descent(self, data, owners[rows], reach[rows], view).run(to_beat)
+            # A trial step may overflow a model. That makes it a bad step, which is rejected like any other.
+            with np.errstate(over="ignore", invalid="ignore"):
+                _Descent(self, data, owners[rows], reach[rows], fits[rows]).run(to_beat)
         return fits
 
 
+@dataclass
+class _Point:
+    """Some fits at one value of their parameters. ``value`` includes the wall's ``penalty``."""
+
+    theta: Array
+    value: Array
+    penalty: Array
+    slope: Array
+    curvature: Array
+    mean: Array
+    jacobian: Array
+
+    def put(self, rows: Indices, other: "_Point", other_rows: Indices | slice) -> None:
+        for member in fields(self):
+            getattr(self, member.name)[rows] = getattr(other, member.name)[other_rows]
+
+
 class _Descent:
-    """One batch on its way down. The arrays set in `run` hold only the fits that are still moving."""
+    """One batch on its way down. ``rows`` are the fits that are still moving, and ``point`` is where they are."""
 
     def __init__(self, settings: Optimiser, data: Array, owners: Indices, reach: Array, fits: Fits) -> None:
         self.settings, self.data, self.owners, self.reach, self.fits = settings, data, owners, reach, fits
+        self.lower, self.upper = settings.model.parameters.lower, settings.model.parameters.upper
+        self.amplitudes = np.isinf(settings.model.lengths)
+        # A model is exact in its amplitudes, so they are damped last.
+        self.metric = np.where(self.amplitudes, 1e-4, 1)
         count = len(owners)
-        self.damping, self.penalty, self.bend = np.zeros((3, count))
+        self.damping, self.bend = np.zeros((2, count))
         self.last_step = np.zeros_like(fits.theta)
         self.walled = np.zeros(count, bool)
-        self.record = np.full(count, np.inf)
-        self.idle = np.zeros(count, int)
+        self.rows = np.arange(count)
+        self.point = self._evaluate(self.rows, fits.theta.copy())
 
     def run(self, to_beat: Array | None) -> None:
         fits, tolerance = self.fits, self.settings.tolerance
-        self.rows = np.arange(len(self.owners))
-        fits.value[:], self.penalty[:] = self._evaluate(fits.theta)
+        record, idle = np.full(len(self.rows), np.inf), np.zeros(len(self.rows), int)
         for iteration in range(self.settings.iterations + 1):
-            rows = self.rows
-            step, gain = self._step(np.arange(len(rows)))
+            rows, point = self.rows, self.point
+            step, gain = self._step(point, np.arange(len(rows)))
             hidden = np.flatnonzero((gain < tolerance) & (self.damping[rows] > 0))
             if hidden.size:
                 # Damping can hide a long, shallow valley.
                 self.damping[rows[hidden]] = 0
-                step[hidden], gain[hidden] = self._step(hidden)
-            value = fits.value[rows]
-            self.idle[rows] = np.where(value < self.record[rows] - tolerance, 0, self.idle[rows] + 1)
-            self.record[rows] = np.where(self.idle[rows] == 0, value, self.record[rows])
-            arrived = (np.abs(gain) < tolerance) & (self.penalty[rows] < 0.05)
-            finished = arrived | (self.idle[rows] > _PATIENCE) | ~np.isfinite(value)
+                step[hidden], gain[hidden] = self._step(point, hidden)
+            # Where a model is degenerate, a fit can creep along a valley for ever, gaining next to nothing.
+            progress = tolerance if iteration < _LONG_FIT else max(tolerance, _CREEP)
+            idle[rows] = np.where(point.value < record[rows] - progress, 0, idle[rows] + 1)
+            record[rows] = np.where(idle[rows] == 0, point.value, record[rows])
+            arrived = (np.abs(gain) < tolerance) & (point.penalty < 0.05)
+            finished = arrived | (idle[rows] > _PATIENCE) | ~np.isfinite(point.value)
             if to_beat is not None:
-                np.minimum.at(to_beat, self.owners[rows], value)
-                hope = value - 4 * np.abs(gain) - 0.1
+                np.minimum.at(to_beat, self.owners[rows], point.value)
+                hope = point.value - 4 * np.abs(gain) - 0.1
                 finished |= (hope > to_beat[self.owners[rows]]) & (self.damping[rows] == 0)
             # Counting the little that is left lets the tolerance be looser.
-            landed = arrived & ~self.walled[rows]
-            fits.value[rows[landed]] -= gain[landed]
-            fits.converged[rows[finished]] = np.isfinite(value[finished])
+            fits.theta[rows], fits.value[rows] = point.theta, point.value - gain * (arrived & ~self.walled[rows])
+            fits.converged[rows] = finished & np.isfinite(point.value)
             if finished.all() or iteration == self.settings.iterations:
                 break
             self._advance(np.flatnonzero(~finished), step[~finished], gain[~finished])
 
-    def _evaluate(self, theta: Array) -> tuple[Array, Array]:
-        """Linearise at ``theta``. Returns the penalised statistic, and the penalty."""
+    def _evaluate(self, rows: Indices, theta: Array) -> _Point:
         settings, statistic = self.settings, self.settings.statistic
-        data = self.data[self.owners[self.rows]]
-        self.mean, self.jacobian = settings.model.linearise(theta)
-        score, weights = statistic.derivatives(data, self.mean)
-        self.slope = (self.jacobian @ score[:, :, None])[..., 0]
-        self.curvature = (self.jacobian * weights[:, None]) @ self.jacobian.transpose(0, 2, 1)
+        data = self.data[self.owners[rows]]
+        mean, jacobian = settings.model.linearise(theta)
+        score, weights = statistic.derivatives(data, mean, expected=True)
+        slope = (jacobian @ score[:, :, None])[..., 0]
+        curvature = (jacobian * weights[:, None]) @ jacobian.transpose(0, 2, 1)
         penalty = np.zeros(len(theta))
-        if statistic.counts and (low := np.flatnonzero(self.mean.min(1) < 0)).size:
-            depth = np.minimum(statistic.headroom(data[low], self.mean[low]), 0)
+        if statistic.counts and (low := np.flatnonzero(mean.min(1) < 0)).size:
+            depth = np.minimum(statistic.headroom(data[low], mean[low]), 0)
             penalty[low] = settings.wall * row_dot(depth, depth)
-            self.walled[self.rows[low]] |= penalty[low] > 1e-6
-        value = statistic.value(data, self.mean) + penalty
-        broken = ~np.isfinite(value + self.curvature.sum((1, 2)) + self.slope.sum(1))
-        value[broken], self.slope[broken], self.curvature[broken] = np.inf, 0, 0
-        return value, penalty
+            self.walled[rows[low]] |= penalty[low] > 1e-6
+        value = statistic.value(data, mean) + penalty
+        broken = ~np.isfinite(value + curvature.sum((1, 2)) + slope.sum(1))
+        value[broken], penalty[broken], slope[broken], curvature[broken], jacobian[broken] = np.inf, 0, 0, 0, 0
+        return _Point(theta, value, penalty, slope, curvature, mean, jacobian)
 
-    def _step(self, which: Indices) -> tuple[Array, Array]:
+    def _step(self, point: _Point, which: Indices, amplitudes_only: bool = False) -> tuple[Array, Array]:
         """The next step of some moving fits, and the fall in the statistic that it should give."""
-        rows, limits = self.rows[which], self.settings.model.parameters
-        theta, curvature = self.fits.theta[rows], self.curvature[which]
-        # Gauss-Newton misses the model's own curvature. The last step measured that along one direction.
+        rows, theta, curvature = self.rows[which], point.theta[which], point.curvature[which]
+        # Fisher scoring misses part of the curvature. The last step measured that along one direction.
         pull = times(curvature, self.last_step[rows])
-        along = self.bend[rows] / (row_dot(pull, self.last_step[rows]) + 1e-300)
+        along = self.bend[rows] * (not amplitudes_only) / (row_dot(pull, self.last_step[rows]) + 1e-300)
         curvature = curvature + (along[:, None] * pull)[:, :, None] * pull[:, None]
         scale = np.sqrt(np.einsum("bii->bi", curvature))
         movable = scale > 1e-150
         scale[~movable] = 1
-        slope = self.slope[which] / scale
+        slope = point.slope[which] / scale
         curvature /= scale[:, :, None] * scale[:, None]
-        damped = curvature + (self.damping[rows, None, None] + 1e-11) * np.eye(theta.shape[1])
-        reach = np.where(movable, self.reach[rows], 0)
-        lower = np.maximum(limits.lower - theta, -reach) * scale
-        upper = np.minimum(limits.upper - theta, reach) * scale
-        step, penalty = np.empty_like(theta), np.zeros(len(rows))
-        walled = self.walled[rows]
+        damped = curvature + (self.damping[rows, None] * self.metric + 1e-11)[:, None] * np.eye(theta.shape[1])
+        reach = np.where(movable & (self.amplitudes | (not amplitudes_only)), self.reach[rows], 0)
+        lower, upper = np.maximum(self.lower - theta, -reach) * scale, np.minimum(self.upper - theta, reach) * scale
+        step, penalty, walled = np.empty_like(theta), np.zeros(len(rows)), self.walled[rows]
         if not walled.all():
             step[~walled] = box_step(slope[~walled], damped[~walled], lower[~walled], upper[~walled])
         if walled.any():
-            jacobian = self.jacobian[which[walled]] / scale[walled, :, None]
+            jacobian = point.jacobian[which[walled]] / scale[walled, :, None]
+            walls = self._walls(rows[walled], point.mean[which[walled]])
             box = (slope[walled], damped[walled], lower[walled], upper[walled])
-            step[walled], penalty[walled] = walled_step(*box, jacobian, *self._walls(which[walled]))
-        gain = row_dot(2 * slope - times(curvature, step), step) - 2 * penalty + self.penalty[rows]
+            step[walled], penalty[walled] = walled_step(*box, jacobian, *walls)
+        gain = row_dot(2 * slope - times(curvature, step), step) - 2 * penalty + point.penalty[which]
         return step / scale, gain
 
-    def _walls(self, which: Indices) -> tuple[Array, Array]:
+    def _walls(self, rows: Indices, mean: Array) -> tuple[Array, Array]:
         """How far each bin may fall in one step, and how hard it then pushes back."""
-        statistic, mean = self.settings.statistic, self.mean[which]
-        data = self.data[self.owners[self.rows[which]]]
-        slack = statistic.headroom(data, mean)
+        data = self.data[self.owners[rows]]
+        slack = self.settings.statistic.headroom(data, mean)
         # A bin with counts has a logarithmic wall of its own, which the quadratic model does not see.
         occupied = (data[:, 0] > 0) & np.isfinite(slack)
         size = np.abs(mean) + 1e-25
         stiffness = np.where(occupied, 1e3 * data[:, 0] / size**2, self.settings.wall)
         return np.where(occupied, slack - 0.15 * size, slack), stiffness
 
+    def _moved(self, which: Indices, theta: Array) -> _Point:
+        return self._evaluate(self.rows[which], np.clip(theta, self.lower, self.upper))
+
     def _advance(self, which: Indices, step: Array, gain: Array) -> None:
         """Try the steps. Fits that get worse stay where they are, with more damping."""
-        fits, limits = self.fits, self.settings.model.parameters
-        before = (self.mean, self.jacobian, self.slope, self.curvature)
-        self.rows = rows = self.rows[which]
-        was_walled = self.walled[rows]
-        trial = np.clip(fits.theta[rows] + step, limits.lower, limits.upper)
-        value, penalty = self._evaluate(trial)
-        fall = fits.value[rows] - value
-        better = fall > 0
-        old_slope, old_curvature = before[2][which], before[3][which]
-        expected = row_dot(step, times(0.5 * (old_curvature + self.curvature), step)) + 1e-300
-        measured = row_dot(old_slope - self.slope, step)
-        self.bend[rows] = np.where(better, np.clip(measured / expected - 1, -0.8, 4), 0)
-        self.last_step[rows] = step
+        old, self.rows = self.point, self.rows[which]
+        rows, was_walled = self.rows, self.walled[self.rows]
+        self.point = new = self._moved(np.arange(len(rows)), old.theta[which] + step)
+        self._refit_amplitudes(new, old.value[which], gain)
+        fall = old.value[which] - new.value
+        better, curvature = fall > 0, old.curvature[which]
 
-        worse = np.flatnonzero(~better)
-        for now, then in zip((self.mean, self.jacobian, self.slope, self.curvature), before, strict=True):
-            now[worse] = then[which[worse]]
-        accepted = rows[better]
-        fits.theta[accepted], fits.value[accepted] = trial[better], value[better]
-        self.penalty[accepted] = penalty[better]
+        self.last_step[rows] = taken = new.theta - old.theta[which]
+        expected = row_dot(taken, times(0.5 * (curvature + new.curvature), taken)) + 1e-300
+        measured = row_dot(old.slope[which] - new.slope, taken)
+        self.bend[rows] = np.where(better, np.clip(measured, 0.2 * expected, 5 * expected) / expected - 1, 0)
+        new.put(np.flatnonzero(~better), old, which[~better])
 
         # The damping that would have made this step a third as long.
-        length = row_dot(step * step, np.einsum("bii->bi", old_curvature)) + 1e-300
-        enough = 2 * np.maximum(row_dot(step, times(old_curvature, step)), 0.5 * gain) / length
+        length = row_dot(step * step * self.metric, np.einsum("bii->bi", curvature)) + 1e-300
+        enough = np.minimum(np.maximum(2 * row_dot(step, times(curvature, step)), gain), 1e12 * length) / length
         damping = self.damping[rows]
         raised = np.where(was_walled == self.walled[rows], 3 * damping + enough, damping)
         eased = np.where(fall > 0.3 * gain, damping / 5, damping)
-        self.damping[rows] = np.where(better, eased, np.minimum(raised, 1e12))
+        self.damping[rows] = np.where(better, eased, np.minimum(raised, 1e14))
+
+    def _refit_amplitudes(self, point: _Point, before: Array, promised: Array) -> None:
+        """Rescue steps that left a curved valley, as variable projection does (Golub & Pereyra 1973)."""
+        poor = np.flatnonzero((before - point.value < 0.3 * promised) & np.isfinite(point.value))
+        if not poor.size or self.amplitudes.all() or not self.amplitudes.any():
+            return
+        step, gain = self._step(point, poor, amplitudes_only=True)
+        hopeful = (point.value[poor] - gain < before[poor]) & (gain > 0.2 * promised[poor])
+        if hopeful.any():
+            poor = poor[hopeful]
+            point.put(poor, self._moved(poor, point.theta[poor] + step[hopeful]), slice(None))

@@ -1,6 +1,7 @@
 """Search ranges for positions and widths that the user left unbounded."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -30,9 +31,10 @@ def bound_to_band(templates: Templates, axes: Sequence[Axis]) -> tuple[list[Para
     """
     parameters = [templates.model.parameters[column] for column in templates.feature.searched]
     narrow = []
-    for kind in (_as_position, _as_width):
-        for index, parameter in enumerate(parameters):
-            if parameter is templates.model.parameters[templates.feature.searched[index]]:
+    # A width can pass for the position of a broad feature, so that weaker test comes last.
+    for kind in (partial(_as_position, broadest=0.1), _as_width, partial(_as_position, broadest=1)):
+        for index, column in enumerate(templates.feature.searched):
+            if (parameter := parameters[index]) is templates.model.parameters[column]:
                 found = (kind(templates, parameters, index, axis, axes) for axis in axes)
                 parameters[index] = next(filter(None, found), parameter)
                 if kind is _as_width and parameters[index].lower > parameter.lower:
@@ -51,9 +53,9 @@ def _where(rows: Array, axis: Axis) -> tuple[Array, Array]:
 
 
 def _as_position(
-    templates: Templates, parameters: list[Parameter], index: int, axis: Axis, axes: Sequence[Axis]
+    templates: Templates, parameters: list[Parameter], index: int, axis: Axis, axes: Sequence[Axis], broadest: float
 ) -> Parameter | None:
-    """A position is a parameter whose small changes act at that very place in the band."""
+    """A position is a parameter whose small changes act there, within ``broadest`` times the band."""
     parameter = parameters[index]
     open_below = parameter.lower <= 0 < axis.lower or parameter.lower < axis.lower - axis.span / 4
     open_above = parameter.upper > axis.upper + axis.span / 4
@@ -71,7 +73,7 @@ def _as_position(
         if (
             (np.abs(place - values) < slack + spread).all()
             and 0.6 < (place[2] - place[0]) / (values[2] - values[0]) < 1.4
-            and spread.max() < 1.6 * spread.min() + slack
+            and spread.max() < min(1.6 * spread.min() + slack, broadest * axis.span)
         ):
             return parameter.within(low if open_below else -np.inf, high if open_above else np.inf)
     return None
@@ -89,9 +91,7 @@ def _as_width(
         return None
     for setting in settings(parameters, index, axes):
         place, spread = _where(templates(varied(setting, index, values)), axis)
-        if abs(place[1] - place[0]) < spread[1] and 1.3 * spread[0] < spread[1] > widest / 10:
-            if spread[1] > 3 * widest:
-                continue
+        if abs(place[1] - place[0]) < spread[1] / 2 and max(2 * spread[0], widest / 10) < spread[1] < 3 * widest:
             narrowest = min(axis.step / 4, values[0]) if open_below else -np.inf
             return parameter.within(narrowest, widest if open_above else np.inf)
     return None

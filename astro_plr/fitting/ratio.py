@@ -27,6 +27,7 @@ _MOST_ERROR_IN_T = 0.02
 _MOST_TABLE_NUMBERS = 3e7
 _WIDEST_MARGIN = 2.5
 _ZERO_BELOW = 1e-6
+_NULL_STARTS = 48
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def _snapped(statistic: Array) -> Array:
 class LikelihoodRatio:
     """Learns the two models' structure from the observed data, then fits any number of data sets."""
 
-    def __init__(self, hypotheses: Hypotheses) -> None:
+    def __init__(self, hypotheses: Hypotheses, expected_replicates: int) -> None:
+        self._allowance = min(30_000 + 10 * expected_replicates, 200_000)
         self.likelihood, self.axes = hypotheses.likelihood, hypotheses.axes
         self.true_null, self.true_alternative = hypotheses.null, hypotheses.alternative
         for model in (self.true_null, self.true_alternative):
@@ -62,7 +64,7 @@ class LikelihoodRatio:
         if self.structure.shared is None:
             self._fit_base()
         self._build_scans()
-        self.margin, self._two_starts = _WIDEST_MARGIN, True
+        self.margin, self._careful = _WIDEST_MARGIN, True
         self._compile(_ACCURACY, Separator())
 
     def _prober(self) -> Prober:
@@ -148,8 +150,9 @@ class LikelihoodRatio:
         if accuracy is not None:
             signal = float(row_norm(self._null_mean * self._inverse_errors))
             tested = frozenset(names[switch.column] for switch in self.structure.switches)
-            tabulation = Tabulation(self._inverse_errors, signal, accuracy, tested, edges)
+            tabulation = Tabulation(self._inverse_errors, signal, accuracy, self._allowance, tested, edges)
         self.accuracy, self._separator = accuracy, separator
+        self._tables = {} if tabulation is None else tabulation.tables
         self.null = compile_model(self.true_null, separator, self.centre[None], tabulation)
         self.alternative = compile_model(
             self.true_alternative, separator, self._probes(), tabulation, self._stepped
@@ -179,14 +182,27 @@ class LikelihoodRatio:
     def fit(self, data: Array, start: Array, thorough: bool = False) -> tuple[Fits, Progress, float]:
         """Both fits of each data set, and the margin that the search needed."""
         iterations = 1000 if thorough else 100
-        null_optimiser = Optimiser(self.null, self.likelihood.statistic, iterations=iterations)
+        careful = thorough or self._careful
+        null_optimiser = Optimiser(self.null, self.likelihood.statistic, 2e-4 if careful else 2e-3, iterations)
         optimiser = replace(null_optimiser, model=self.alternative)
         rows = np.arange(len(data))
         null = null_optimiser.minimise(data, start, _reach(self.null, start, self.centre))
-        if thorough or self._two_starts:
-            again = np.broadcast_to(self.centre, start.shape)
-            null.improve(null_optimiser.minimise(data, again, 3 * self.null.lengths), rows)
-        theta = np.tile(self._reference, (len(data), 1))
+        if careful:
+            centre = np.broadcast_to(self.centre, start.shape)
+            null.improve(null_optimiser.minimise(data, centre, 3 * self.null.lengths), rows)
+        found, needed = self._fit_alternative(optimiser, data, null, thorough)
+        if careful and self.structure.shared is not None:
+            # The alternative may have gained by finding a better continuum. Then the null must have it too.
+            theta = found.fits.theta[:, self.structure.shared]
+            again = null_optimiser.minimise(data, theta, _reach(self.null, theta, self.centre))
+            if (moved := np.flatnonzero(again.value < null.value - 0.01)).size:
+                null.improve(again[moved], moved)
+                rival, _ = self._fit_alternative(optimiser, data[moved], null[moved], thorough)
+                found.improve(rival, moved)
+        return null, found, needed
+
+    def _fit_alternative(self, optimiser: Optimiser, data: Array, null: Fits, thorough: bool) -> tuple[Progress, float]:
+        rows, theta = np.arange(len(data)), np.tile(self._reference, (len(data), 1))
         if self.structure.shared is not None:
             theta[:, self.structure.shared] = null.theta
             base, mean = Fits(theta, null.value, null.converged), self.null.predict(null.theta)
@@ -198,7 +214,7 @@ class LikelihoodRatio:
             mean = self.alternative.predict(base.theta)
         reach = np.where(self._held(), 0, _reach(self.alternative, base.theta, self._reference))
         search = Search(optimiser, self.scans, _WIDEST_MARGIN if thorough else self.margin)
-        return null, *search.run(data, Progress(base, reach), mean)
+        return search.run(data, Progress(base, reach), mean)
 
     def tune(self, data: Array, truth: Array) -> None:
         """Learn from careful fits of a few replicates which short cuts are safe for the rest.
@@ -216,9 +232,12 @@ class LikelihoodRatio:
                 self._compile(None, Separator(probe=False))
             return
         self.margin = min(0.05 + 1.25 * needed, _WIDEST_MARGIN)
-        optimiser = Optimiser(self.null, self.likelihood.statistic)
-        one_start = optimiser.minimise(data, truth, _reach(self.null, truth, self.centre))
-        self._two_starts = bool((one_start.value > null.value + 0.02).any())
+        self._careful = False
+        quick_null, quick, _ = self.fit(data, truth)
+        differences = np.concatenate([quick_null.value - null.value, quick.fits.value - alternative.fits.value])
+        self._careful = bool(np.nan_to_num(differences).max() > 0.015)
+        for table in self._tables.values():
+            table.commit()
 
     def _error_in_t(self, data: Array, null: Fits, alternative: Fits) -> float:
         value = self.likelihood.statistic.value
@@ -232,13 +251,19 @@ class LikelihoodRatio:
             errors = np.abs(true - fast)[null.converged & alternative.converged]
         return float(np.sort(errors)[-2:].mean()) if errors.size else 0.0
 
-    def fit_observed(self) -> ObservedFits:
-        """Search the observed data as a replicate is searched, then polish with the true models."""
+    def fit_observed(self, draws: Array) -> ObservedFits:
+        """Search the observed data as a replicate is searched, then polish with the true models.
+
+        A null left in a local minimum would inflate T, so it is also fitted from some of its posterior ``draws``.
+        """
         likelihood, data = self.likelihood, self.likelihood.observed
-        null, found, _ = self.fit(data, self.centre[None], thorough=True)
+        starts = draws[:: -(-len(draws) // _NULL_STARTS)]
+        optimiser, owners = Optimiser(self.null, likelihood.statistic, 2e-4, 300), np.zeros(len(starts), np.intp)
+        fits = optimiser.minimise(data, starts, _reach(self.null, starts, self.centre), owners)
+        null, found, _ = self.fit(data, fits.theta[None, fits.value.argmin()], thorough=True)
         null_theta = fit_observed(self.true_null, likelihood, null.theta[0], self._separator)
         theta = found.fits.theta[0]
-        unchanged = self.structure.shared is not None and found.fits.value[0] == null.value[0]
+        unchanged = self.structure.shared is not None and abs(null.value[0] - found.fits.value[0]) < 1e-12
         if unchanged:
             theta[self.structure.shared] = null_theta
         else:
@@ -263,6 +288,7 @@ class LikelihoodRatio:
             "grid_points": sum(len(scan.grid.points) for scan in self.scans),
             "tabulated": self.accuracy is not None,
             "search_margin": self.margin,
+            "careful_fits": self._careful,
         }
 
     @property

@@ -144,11 +144,11 @@ class Scan:
         On counts, Σ y ln(1 + a t / m) - a Σ t is replaced by the likelihood of a single bin that has the
         same slope and curvature at a = 0. That is exact for one count, and tends to the score test for many.
         """
-        score, weights = self.statistic.derivatives(data, mean)
+        score, weights = self.statistic.derivatives(data, mean, expected=False)
         slope = (score * self._errors).astype(np.float32) @ self._bank
         curvature = np.minimum(weights * self._errors**2, 1e12).astype(np.float32) @ self._squares
         curvature *= self._unabsorbed
-        curvature += 1e-12
+        curvature += 1e-3 * self._unabsorbed
         excess = np.maximum(1 + slope / self._totals, 2e-3)
         excess[:, ~self._skewed] = 1
         amplitude = slope * excess / curvature

@@ -21,6 +21,11 @@ class Progress:
     fits: Fits
     reach: Array
 
+    def improve(self, rival: "Progress", rows: Indices) -> None:
+        better = rival.fits.value < self.fits.value[rows]
+        self.reach[rows[better]] = rival.reach[better]
+        self.fits.improve(rival.fits, rows)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -55,17 +60,14 @@ class Search:
         again, _ = self._place(
             scan, data, Progress(without, reach), self.optimiser.model.predict(without.theta)
         )
-        better = again.fits.value < progress.fits.value
-        progress.reach[better] = again.reach[better]
-        progress.fits.improve(again.fits, np.arange(len(data)))
+        progress.improve(again, np.arange(len(data)))
 
     def _place(self, scan: Scan, data: Array, base: Progress, mean: Array) -> tuple[Progress, float]:
         limits = self.optimiser.model.parameters
         switches = scan.feature.switches
         best = Progress(base.fits.copy(), base.reach.copy())
-        if not (
-            switches and all(limits[s.column].lower <= s.off <= limits[s.column].upper for s in switches)
-        ):
+        optional = bool(switches) and all(limits[s.column].lower <= s.off <= limits[s.column].upper for s in switches)
+        if not optional:
             # The alternative cannot give up this feature, so the fit without it is no candidate.
             best.fits.value[:], best.fits.converged[:] = np.inf, False
         peaks = scan.peaks(data, mean, MOST_PEAKS)
@@ -78,6 +80,9 @@ class Search:
                 continue
             start, reach = self._starts(scan, chosen, data, base)
             rivals = self.optimiser.minimise(data, start, reach, chosen.owner, best.fits.value)
+            if optional:
+                # A fit that ends with the feature off has only refitted the rest. T must be exactly 0 then.
+                rivals.value[(rivals.theta == switched_off(rivals.theta, switches)).all(1)] = np.inf
             before = best.fits.value.copy()
             best.fits.improve(rivals, chosen.owner)
             won = rivals.value == best.fits.value[chosen.owner]

@@ -179,6 +179,8 @@ def _separate(component: Component, parameters: Parameters, probes: Array) -> li
     pieces = [((parameters.names[column],), slope(index)) for index, column in enumerate(linear)]
     if not _negligible(intercept(probes), at(probes, origin)):
         pieces.append(((), intercept))
+    elif len(linear) == 1:
+        pieces = [(pieces[0][0], lambda points: at(points, origin + units) / (origin + units))]
 
     def factor(function: Callable[[Array], Array]) -> Factor:
         columns = [column for column in range(len(parameters)) if column not in linear]

@@ -166,8 +166,14 @@ class Prober:
                     if self._is_null(fewer := [other for other in trial if other != switch]):
                         trial = fewer
                 if all(switch.column in linear or self._fades_smoothly(switch, trial) for switch in trial):
-                    return trial
+                    # A limit such as 1e-20 is as good as zero.
+                    allowed = [self._nearest_allowed(switch) for switch in trial]
+                    return allowed if self._is_null(allowed) else trial
         return []
+
+    def _nearest_allowed(self, switch: Switch) -> Switch:
+        limits = self.model.parameters[switch.column]
+        return Switch(switch.column, min(max(switch.off, limits.lower), limits.upper))
 
     def _is_null(self, switches: Sequence[Switch]) -> bool:
         probes = switched_off(self.probes, switches)

@@ -31,16 +31,14 @@ class Table:
     outside the outermost ``edges``, the true function is called.
 
     ``measure`` gives the size of rows of output as the data would see them; ``tolerance`` is relative.
+    A table that uses up its ``allowance`` of true calls, or its memory, does not pay, and stands aside.
+    That does depend on what was asked, so it ends with `commit`, which must precede any work in parallel.
     """
 
     def __init__(
-        self,
-        exact: Shape,
-        edges: Sequence[Array],
-        size: int,
-        measure: Callable[[Array], Array],
-        tolerance: float,
+        self, exact: Shape, edges: Sequence[Array], size: int, measure: Callable[[Array], Array], tolerance: float, allowance: float
     ) -> None:
+        self._allowance = allowance
         self._exact, self._edges, self._size = exact, edges, size
         self._measure, self._tolerance = measure, tolerance
         self._dimension = len(edges)
@@ -50,6 +48,9 @@ class Table:
         self._to_chebyshev = np.linalg.inv(chebyshev.chebvander(nodes, order - 1))
         self._to_powers = np.linalg.inv(np.vander(nodes, increasing=True))
         self._clear()
+
+    def commit(self) -> None:
+        self._allowance = np.inf if self._allowance > 0 else 0
 
     def _clear(self) -> None:
         self._roots = np.full([len(edges) - 1 for edges in self._edges], -1, np.intp)
@@ -71,8 +72,11 @@ class Table:
 
     def __call__(self, points: Array, derivatives: bool) -> Array:
         if self._bytes > _MOST_BYTES:
+            self._allowance = np.inf if self._allowance == np.inf else 0
             self._clear()
-        cells = self._locate(points)
+        cells = self._locate(points) if self._allowance > 0 else None
+        if cells is None:
+            return self._exact(points, derivatives)
         order = np.argsort(cells, kind="stable")
         cells, points = cells[order], points[order]
         basis = self._basis(points, cells, derivatives)
@@ -104,7 +108,7 @@ class Table:
             basis = (basis[..., None] * own[:, :, None]).reshape(*basis.shape[:2], -1) if axis else own
         return basis
 
-    def _locate(self, points: Array) -> Indices:
+    def _locate(self, points: Array) -> Indices | None:
         place = tuple(np.searchsorted(edges[1:-1], x) for edges, x in zip(self._edges, points.T, strict=True))
         cells = self._roots[place]
         if cells.min() < 0:
@@ -119,6 +123,10 @@ class Table:
             current = cells[pending]
             for cell in set(current[self._cells["axis"][current] == _UNBUILT].tolist()):
                 self._build(cell)
+                self._allowance -= len(self._nodes)
+                if self._allowance <= 0:
+                    self._clear()
+                    return None
             axis = self._cells["axis"][current]
             upper = points[pending, axis] > self._cells["centre"][current, axis]
             cells[pending] = np.where(axis == _LEAF, current, self._cells["child"][current] + upper)

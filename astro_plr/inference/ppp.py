@@ -26,9 +26,9 @@ _BANDS_JUDGED = 12
 def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPResult:
     # One thread for each process: results must not depend on how a library splits its sums.
     with threadpool_limits(1):
-        ratio = LikelihoodRatio(hypotheses)
+        ratio = LikelihoodRatio(hypotheses, options.num or 10_000)
         simulator, diagnostics = prepare_replicates(ratio, options)
-        observed = ratio.fit_observed()
+        observed = ratio.fit_observed(simulator.draws)
         batch = int(np.clip(2**18 // ratio.null.size, 16, 512))
         rows, truth = simulate_null(simulator, ratio, observed.statistic, batch, options)
     null, alternative = hypotheses.null, hypotheses.alternative

@@ -15,6 +15,8 @@ from .slice import SliceSampler
 # The thresholds of Vehtari et al. (2021, Bayesian Anal. 16, 667).
 MAX_RHAT = 1.01
 MIN_ESS = 400
+# Predictions only seed simulations, whose test statistic hardly depends on them.
+MAX_RHAT_OF_PREDICTIONS = 1.05
 
 _SAMPLERS: dict[str, Callable[[], Sampler]] = {"slice": SliceSampler}
 _MOST_DRAWS_DIAGNOSED = 640
@@ -32,7 +34,7 @@ class Chains:
 
     @property
     def flat(self) -> Array:
-        return self.draws.reshape(-1, self.draws.shape[-1])
+        return np.concatenate(self.draws)
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -67,7 +69,7 @@ def sample(
     for run, draws in enumerate(backend.run(target, rng)):
         draws = draws[:, :: -(-draws.shape[1] // _MOST_DRAWS_DIAGNOSED)]
         rhat, ess = _diagnose(draws)
-        if _good(rhat, ess):
+        if rhat.max() <= MAX_RHAT and ess.min() >= MIN_ESS:
             return Chains(draws, name, float(rhat.max()), float(ess.min()), "parameters")
         worst = int(np.argmax(rhat) if rhat.max() > MAX_RHAT else np.argmin(ess))
         fault = (
@@ -76,7 +78,7 @@ def sample(
         if predictions is not None and run > 0:
             predicted = predictions(draws.reshape(-1, draws.shape[-1])).reshape(*draws.shape[:2], -1)
             rhat, ess = _diagnose(predicted)
-            if _good(rhat, ess):
+            if rhat.max() <= MAX_RHAT_OF_PREDICTIONS and ess.min() >= MIN_ESS:
                 return Chains(draws, name, float(rhat.max()), float(ess.min()), "predictions")
     raise ConvergenceError(
         f"The sampler did not converge: {fault} (needed: at most {MAX_RHAT} and at least {MIN_ESS}). "
@@ -89,7 +91,3 @@ def _diagnose(draws: Array) -> tuple[Array, Array]:
         rhat = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
         ess = array_stats.ess(draws, chain_axis=0, draw_axis=1)
     return np.nan_to_num(rhat, nan=np.inf, posinf=np.inf), np.nan_to_num(ess)
-
-
-def _good(rhat: Array, ess: Array) -> bool:
-    return bool(rhat.max() <= MAX_RHAT and ess.min() >= MIN_ESS)

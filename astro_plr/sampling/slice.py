@@ -5,70 +5,56 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, row_dot
+from ..core.arrays import Array, Indices
+from .mixture import Mixture, choose
 from .protocol import Target
 
-_DEGREES_OF_FREEDOM = 6.0
+_ELLIPSE, _LINE, _JUMP = range(3)
 _LINE_LENGTH = 6.0
+_MOST_MEMBERS = 24
 
 
 @dataclass(frozen=True)
 class SliceSampler:
-    """Slice sampling with shrinkage (Neal 2003, Ann. Statist. 31, 705), along two kinds of curve.
+    """Slice sampling (Neal 2003, Ann. Statist. 31, 705), guided by a Student-t fit to the previous run.
 
-    Ellipses drawn from a Student-t fit to the previous run (Nishihara, Murray & Adams 2014, JMLR 15,
-    2087) give almost independent draws from a roughly Gaussian posterior. If that first run does not
-    converge, later ones add straight lines, along the axes and between earlier draws, which follow
-    ridges and walls. Each run is twice as long as the last and does not adapt, so it is a Markov chain.
+    Ellipses about that fit (Nishihara, Murray & Adams 2014, JMLR 15, 2087) give almost independent draws from
+    a roughly Gaussian posterior. If the first run does not converge, the fit becomes a mixture, and chains
+    also move along straight lines, which follow walls, and jump to draws from the mixture, which joins modes.
+    Nothing adapts within a run, so each is a Markov chain.
     """
 
     chains: int = 32
-    draws: int = 160
-    runs: int = 7
+    draws: int = 256
+    runs: int = 9
 
     def run(self, target: Target, rng: np.random.Generator) -> Iterator[Array]:
-        points = target.starting_points(self.chains, rng)
-        centre, covariance = target.centre, target.covariance
-        history = points[:, None]
-        warm_up = [(15, 0.3), (25, 0.3)]
-        sampling = [(self.draws * 2**run, 0.5 if run else 0.0) for run in range(self.runs)]
-        for stage, (length, line_share) in enumerate(warm_up + sampling):
-            pool = history[:, history.shape[1] // 3 :].reshape(-1, len(centre))
+        history = target.starting_points(self.chains, rng)[:, None]
+        mixture, least = Mixture.single(target.centre, target.covariance), 1e-14 * np.diag(target.covariance)
+        stages = [(15, 1, (0.7, 0.3, 0)), (25, 1, (0.7, 0.3, 0)), (self.draws, 1, (1, 0, 0))]
+        for run in range(1, self.runs):
+            stages.append((int(self.draws * 1.5**run), min(4 * run, _MOST_MEMBERS), (0.3, 0.1, 0.6)))
+        for stage, (length, members, moves) in enumerate(stages):
+            pool = np.concatenate(history[:, history.shape[1] // 4 :])
             if stage:
-                centre = pool.mean(0)
-                covariance = _covariance(pool, covariance)
-            walk = _Walk(target, centre, np.linalg.cholesky(covariance), pool, line_share, rng)
-            history = walk.advance(history[:, -1], length)
-            if stage >= len(warm_up):
+                mixture = Mixture.fit(pool, members, least, rng)
+            history = _Walk(target, mixture, pool, np.array(moves), rng).advance(history[:, -1], length)
+            if stage >= 2:
                 yield history
-
-
-def _covariance(pool: Array, previous: Array) -> Array:
-    estimate = np.atleast_2d(np.cov(pool, rowvar=False))
-    return estimate + np.diag(1e-10 * np.diag(estimate) + 1e-14 * np.diag(previous))
 
 
 class _Walk:
     """Chains that each keep their own bracket, so that none waits for another to finish shrinking."""
 
-    def __init__(
-        self,
-        target: Target,
-        centre: Array,
-        root: Array,
-        pool: Array,
-        line_share: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self.target, self.centre, self.root = target, centre, root
-        self.whiten = np.linalg.inv(root).T
-        self.pool, self.line_share, self.rng = pool, line_share, rng
+    def __init__(self, target: Target, mixture: Mixture, pool: Array, moves: Array, rng: np.random.Generator) -> None:
+        self.target, self.mixture, self.pool, self.moves, self.rng = target, mixture, pool, moves, rng
 
     def advance(self, start: Array, length: int) -> Array:
         count, dimension = start.shape
         self.points, self.density = start.copy(), self.target.evaluate(start)
-        self.direction = np.empty_like(start)
-        self.on_line = np.zeros(count, bool)
+        self.guide, self.shares, self.radii = self.mixture.locate(start)
+        self.direction, self.centre = np.empty((2, count, dimension))
+        self.move = np.zeros(count, np.intp)
         self.level, self.left, self.right = np.empty((3, count))
         history = np.empty((count, length, dimension))
         done = np.zeros(count, int)
@@ -81,47 +67,44 @@ class _Walk:
             running = np.flatnonzero(done < length)
         return history
 
-    def _radius(self, points: Array) -> Array:
-        whitened = (points - self.centre) @ self.whiten
-        return _DEGREES_OF_FREEDOM + row_dot(whitened, whitened)
-
-    def _height(self, chains: Indices, points: Array, density: Array) -> Array:
-        """What is sliced: the density on a line, its ratio to the Student-t on an ellipse."""
-        power = 0.5 * (_DEGREES_OF_FREEDOM + points.shape[1])
-        return density + ~self.on_line[chains] * power * np.log(self._radius(points))
+    def _height(self, chains: Indices, density: Array, guide: Array) -> Array:
+        """What is sliced: the density itself on a line, otherwise its ratio to the mixture."""
+        return density - (self.move[chains] != _LINE) * guide
 
     def _new_slice(self, chains: Indices) -> None:
-        rng, points = self.rng, self.points[chains]
-        count, dimension = points.shape
-        spread = np.sqrt(self._radius(points) / rng.chisquare(_DEGREES_OF_FREEDOM + dimension, count))
-        direction = spread[:, None] * rng.standard_normal(points.shape) @ self.root.T
-        on_line = rng.random(count) < self.line_share
-        if on_line.any():
-            first, second = rng.integers(len(self.pool), size=(2, count))
-            difference = self.pool[first] - self.pool[second]
-            axis = rng.integers(2 * dimension, size=(count, 1))
-            difference *= (axis >= dimension) | (axis == np.arange(dimension))
-            direction[on_line] = difference[on_line]
-        self.direction[chains], self.on_line[chains] = direction, on_line
-        self.level[chains] = self._height(chains, points, self.density[chains]) - rng.exponential(size=count)
-        width = np.where(on_line, _LINE_LENGTH, 2 * np.pi)
-        self.left[chains] = -width * rng.random(count)
+        rng, count, dimension = self.rng, len(chains), self.points.shape[1]
+        members = choose(self.shares[chains], rng)
+        direction = self.mixture.tangents(members, self.radii[chains, members], rng)
+        self.move[chains] = move = choose(np.broadcast_to(self.moves, (count, 3)), rng)
+        if (lines := np.flatnonzero(move == _LINE)).size:
+            # Half of the lines run between earlier draws, and half along one axis.
+            first, second = rng.integers(len(self.pool), size=(2, len(lines)))
+            axis = rng.integers(2 * dimension, size=(len(lines), 1))
+            along = (axis >= dimension) | (axis == np.arange(dimension))
+            direction[lines] = (self.pool[first] - self.pool[second]) * along
+        if (jumps := np.flatnonzero(move == _JUMP)).size:
+            direction[jumps] = self.mixture.draw(len(jumps), rng) - self.points[chains[jumps]]
+        self.direction[chains], self.centre[chains] = direction, self.mixture.centres[members]
+        self.level[chains] = self._height(chains, self.density[chains], self.guide[chains])
+        self.level[chains] -= rng.exponential(size=count)
+        width = np.array([2 * np.pi, _LINE_LENGTH, 0])[move]
+        self.left[chains] = (move == _JUMP) - width * rng.random(count)
         self.right[chains] = self.left[chains] + width
 
     def _try(self, chains: Indices) -> Indices:
-        """Propose one point for each chain, and return the chains that moved."""
+        """Propose one point for each chain, and return the chains that have made a draw."""
         left, right = self.left[chains], self.right[chains]
         along = left + (right - left) * self.rng.random(len(chains))
-        on_line, points = self.on_line[chains], self.points[chains]
-        trial = (
-            points
-            + np.where(on_line, 0, np.cos(along) - 1)[:, None] * (points - self.centre)
-            + np.where(on_line, along, np.sin(along))[:, None] * self.direction[chains]
-        )
+        curved, points = self.move[chains] == _ELLIPSE, self.points[chains]
+        trial = points + np.where(curved, np.sin(along), along)[:, None] * self.direction[chains]
+        trial += (curved * (np.cos(along) - 1))[:, None] * (points - self.centre[chains])
         density = self.target.evaluate(trial)
-        inside = self._height(chains, trial, density) > self.level[chains]
-        self.points[chains[inside]], self.density[chains[inside]] = trial[inside], density[inside]
+        guide, shares, radii = self.mixture.locate(trial)
+        inside = self._height(chains, density, guide) > self.level[chains]
+        accepted = chains[inside]
+        self.points[accepted], self.density[accepted] = trial[inside], density[inside]
+        self.guide[accepted], self.shares[accepted], self.radii[accepted] = guide[inside], shares[inside], radii[inside]
         self.left[chains] = np.where(along < 0, along, left)
         self.right[chains] = np.where(along < 0, right, along)
-        # A bracket that has closed on the current point is a draw of that point.
+        # A bracket of no width, as a jump has, leaves the chain where it is.
         return chains[inside | (right - left < 1e-10)]

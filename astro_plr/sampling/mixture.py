@@ -1,0 +1,92 @@
+"""A mixture of Student-t distributions: a sampler's picture of its target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..core.arrays import Array, Indices, row_dot
+
+_DEGREES_OF_FREEDOM = 6.0
+_MOST_POINTS_FITTED = 6000
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """``roots`` are the Cholesky factors of the members' scale matrices."""
+
+    weights: Array
+    centres: Array
+    roots: Array
+
+    @classmethod
+    def single(cls, centre: Array, covariance: Array) -> "Mixture":
+        return cls(np.ones(1), centre[None], np.linalg.cholesky(covariance)[None])
+
+    @classmethod
+    def fit(cls, points: Array, members: int, least: Array, rng: np.random.Generator) -> "Mixture":
+        """Fit by expectation-maximisation. One member spans all the points, in case the others miss some.
+
+        ``least`` is the smallest variance of each parameter.
+        """
+        points = points[:: -(-len(points) // _MOST_POINTS_FITTED)]
+        overall = np.atleast_2d(np.cov(points, rowvar=False))
+        overall += np.diag(1e-10 * np.diag(overall) + least)
+        mixture = whole = cls.single(points.mean(0), overall)
+        if members == 1:
+            return whole
+        seeds = rng.choice(points, members, replace=False)
+        mixture = cls(np.full(members, 1 / members), seeds, np.repeat(whole.roots, members, axis=0))
+        for _ in range(25):
+            shares = mixture.locate(points)[1]
+            totals = shares.sum(0) + 1e-9
+            centres = shares.T @ points / totals[:, None]
+            offsets = points - centres[:, None]
+            scatter = (offsets * shares.T[..., None]).transpose(0, 2, 1) @ offsets
+            covariances = (scatter + overall) / (totals[:, None, None] + 1)
+            mixture = cls(totals / totals.sum(), centres, np.linalg.cholesky(covariances))
+        return cls(
+            np.append(0.95 * mixture.weights, 0.05),
+            np.concatenate([mixture.centres, whole.centres]),
+            np.concatenate([mixture.roots, whole.roots]),
+        )
+
+    @cached_property
+    def _whiteners(self) -> Array:
+        return np.linalg.inv(self.roots).transpose(0, 2, 1)
+
+    @cached_property
+    def _log_heights(self) -> Array:
+        half, size = _DEGREES_OF_FREEDOM / 2, self.centres.shape[1]
+        constant = gammaln(half + size / 2) - gammaln(half) + half * np.log(2 * half) - size / 2 * np.log(np.pi)
+        return constant + np.log(self.weights) - np.log(np.einsum("kii->ki", self.roots)).sum(1)
+
+    def locate(self, points: Array) -> tuple[Array, Array, Array]:
+        """The log density, each member's share of it, and the distances that `tangents` needs."""
+        whitened = (points - self.centres[:, None]) @ self._whiteners
+        radii = _DEGREES_OF_FREEDOM + row_dot(whitened, whitened).T
+        each = self._log_heights - 0.5 * (_DEGREES_OF_FREEDOM + points.shape[1]) * np.log(radii)
+        peak = each.max(1, keepdims=True)
+        shares = np.exp(each - peak)
+        total = shares.sum(1, keepdims=True)
+        return (peak + np.log(total))[:, 0], shares / total, radii
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        members = choose(np.broadcast_to(self.weights, (count, len(self.weights))), rng)
+        variances = _DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, count)
+        return self.centres[members] + self._normal(members, variances, rng)
+
+    def tangents(self, members: Indices, radii: Array, rng: np.random.Generator) -> Array:
+        """Draws from the Gaussian that a member's Student-t is, given a point at that distance from it."""
+        freedom = _DEGREES_OF_FREEDOM + self.centres.shape[1]
+        return self._normal(members, radii / rng.chisquare(freedom, len(members)), rng)
+
+    def _normal(self, members: Indices, variances: Array, rng: np.random.Generator) -> Array:
+        normal = rng.standard_normal((len(members), 1, self.centres.shape[1]))
+        return np.sqrt(variances)[:, None] * row_dot(self.roots[members], normal)
+
+
+def choose(probabilities: Array, rng: np.random.Generator) -> Indices:
+    """One column for each row."""
+    return (np.cumsum(probabilities, axis=1)[:, :-1] < rng.random((len(probabilities), 1))).sum(1)
