@@ -39,12 +39,16 @@ def polish(model, statistic, floor, start, scale):
     def mean(x):
         return model.predict((start + x * scale)[None])[0]
 
-    bounds = optimize.Bounds((model.parameters.lower - start) / scale, (model.parameters.upper - start) / scale)
+    bounds = optimize.Bounds(
+        (model.parameters.lower - start) / scale, (model.parameters.upper - start) / scale
+    )
     x, settings = np.zeros(len(start)), {"method": "SLSQP", "options": {"ftol": 1e-6, "eps": 1e-5}}
     fit = optimize.minimize(lambda x: statistic(mean(x)), x, bounds=bounds, **settings)
     if floor is not None and (mean(fit.x) < floor).any():
         positive = {"type": "ineq", "fun": lambda x: mean(x) - floor}
-        fit = optimize.minimize(lambda x: statistic(mean(x)), x, bounds=bounds, constraints=positive, **settings)
+        fit = optimize.minimize(
+            lambda x: statistic(mean(x)), x, bounds=bounds, constraints=positive, **settings
+        )
         if (mean(fit.x) < floor - 1e-5).any():
             return np.inf, start
     return fit.fun, start + fit.x * scale
@@ -69,7 +73,11 @@ class Reference:
         null_value, null_theta = polish(self.null, statistic, floor, truth, self.null_scale)
         mean = self.null.predict(null_theta[None])[0]
         theta = np.zeros((len(self.points), len(self.alternative.parameters)))
-        theta[:, self.shared], theta[:, self.searched], theta[:, self.amplitude] = null_theta, self.points, 1e-7
+        theta[:, self.shared], theta[:, self.searched], theta[:, self.amplitude] = (
+            null_theta,
+            self.points,
+            1e-7,
+        )
         templates = (self.alternative.predict(theta) - mean) / 1e-7
         sigma = 1 / np.sqrt((templates**2 * self.likelihood.inverse_errors(mean) ** 2).sum(1))
         amplitudes, values = self._best_amplitudes(statistic, floor, mean, templates, sigma)
@@ -90,7 +98,9 @@ class Reference:
         limits = self.alternative.parameters[self.amplitude]
         low, high = np.maximum(limits.lower, -8 * sigma), np.minimum(limits.upper, 60 * sigma)
         if floor is not None:
-            room = np.divide(mean - floor, np.abs(templates), out=np.full(templates.shape, np.inf), where=templates != 0)
+            room = np.divide(
+                mean - floor, np.abs(templates), out=np.full(templates.shape, np.inf), where=templates != 0
+            )
             low = np.maximum(low, -0.999 * np.where(templates > 0, room, np.inf).min(1))
             high = np.minimum(high, 0.999 * np.where(templates < 0, room, np.inf).min(1))
 

@@ -123,6 +123,11 @@ class Model:
     paths: tuple[Path, ...]
     size: int
 
+    @property
+    def grid_size(self) -> int:
+        """The size of the largest grid on which components are evaluated."""
+        return max(path.fold.grid_size for path in self.paths)
+
     def predict(self, theta: Array) -> Array:
         """Evaluate the true model at each row of ``theta``."""
         mean = np.zeros((len(theta), self.size))

@@ -128,7 +128,9 @@ class _Builder:
         def table(key: tuple, shape: Shape, names: Sequence[str], size: int, measure: Callable) -> Shape:
             if key not in tabulation.tables:
                 edges = [self._edges(name, tabulation) for name in names]
-                tabulation.tables[key] = Table(shape, edges, size, measure, tabulation.tolerance(term), tabulation.allowance)
+                tabulation.tables[key] = Table(
+                    shape, edges, size, measure, tabulation.tolerance(term), tabulation.allowance
+                )
             return tabulation.tables[key]
 
         def factor_table(factor: Factor, shape: Shape) -> Shape:

@@ -1,8 +1,9 @@
 """A grid over the searched parameters, as fine as the templates' own overlap requires."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from math import prod
 
 import numpy as np
 
@@ -34,13 +35,6 @@ class Grid:
     stepped: list[int]
 
 
-def build_grid(templates: Templates, continuum: Array, axes: Sequence[Axis]) -> Grid:
-    """``continuum`` has orthonormal rows that span what the other parameters can absorb."""
-    if not templates.feature.searched:
-        return Grid(np.empty((1, 0)), np.empty((1, 0)), [], [])
-    return _GridBuilder(templates, continuum, axes).build()
-
-
 def _is_open(parameter: Parameter) -> bool:
     return parameter.upper - parameter.lower >= 1e5
 
@@ -61,37 +55,47 @@ def _ladder(parameter: Parameter, axes: Sequence[Axis]) -> Array:
     return np.unique(values)
 
 
-class _GridBuilder:
+class GridBuilder:
+    """``continuum`` has orthonormal rows that span what the other parameters can absorb."""
+
     def __init__(self, templates: Templates, continuum: Array, axes: Sequence[Axis]) -> None:
         self.templates, self.continuum, self.axes = templates, continuum, axes
-        self.parameters, self.narrow = bound_to_band(templates, axes)
+        self.parameters, narrow = bound_to_band(templates, axes)
         self.mismatch = np.full(len(self.parameters), _MISMATCH.get(len(self.parameters), 0.5))
         self.count = 0
-
-    def build(self) -> Grid:
-        centre = self._visible_point()
+        self.centre = centre = self._visible_point()
         lattices = [self._lattice(centre[None], index) for index in range(len(centre))]
+        self.rough_count = prod(map(len, lattices))
         self.order = sorted(range(len(centre)), key=lambda index: len(lattices[index]))
-        finest = self.order[-1]
-        for index in self.narrow:
-            self._raise_until_smooth(centre, index, finest)
-        stepped = []
-        if not self.narrow and self._is_always_stepped(centre, finest, lattices):
-            stepped, self.mismatch[finest] = [finest], _STEPPED_MISMATCH
-        points, spacing = self._fill(centre, 0)
+        self.stepped = []
+        for index in narrow:
+            self._raise_until_smooth(centre, index, self.order[-1])
+        if self.order and not narrow and self._is_always_stepped(centre, self.order[-1], lattices):
+            self.stepped = self.order[-1:]
+            self.mismatch[self.stepped] = _STEPPED_MISMATCH
+
+    def build(self, held: Mapping[int, float]) -> Grid:
+        """The grid over the searched parameters, but for those ``held`` at a value."""
+        start = self.centre.copy()
+        start[list(held)] = list(held.values())
+        points, spacing = self._fill(start, [index for index in self.order if index not in held])
         parameters = [
-            parameter.within(values.min(), values.max()) if _is_open(parameter) else parameter
-            for parameter, values in zip(self.parameters, points.T, strict=True)
+            parameter.within(values.min(), values.max())
+            if _is_open(parameter) and index not in held
+            else parameter
+            for index, (parameter, values) in enumerate(zip(self.parameters, points.T, strict=True))
         ]
         # The starting values must leave no trace in the result.
         middle = points[len(points) // 2]
         parameters = [
             replace(parameter, value=value) for parameter, value in zip(parameters, middle, strict=True)
         ]
-        return Grid(points, spacing, parameters, stepped)
+        return Grid(points, spacing, parameters, self.stepped)
 
     def _visible_point(self) -> Array:
         """Values at which the feature shows well, and is as narrow as plausible values make it."""
+        if not self.parameters:
+            return np.empty(0)
         points = np.array(list(settings(self.parameters, -1, self.axes)))
         power = (self.templates(points) ** 2).sum(1)
         if not power.any():
@@ -180,9 +184,11 @@ class _GridBuilder:
         ]
         return all(self._stepped_at(point, position, lattices[position]) for point in points)
 
-    def _fill(self, point: Array, level: int) -> tuple[Array, Array]:
-        """The grid over ``order[level:]``, whose spacing depends on the earlier parameters' values."""
-        index, later = self.order[level], self.order[level + 1 :]
+    def _fill(self, point: Array, order: list[int]) -> tuple[Array, Array]:
+        """The grid over the parameters in ``order``, each spaced to suit the values of those before it."""
+        if not order:
+            return point[None], np.zeros((1, len(point)))
+        index, *later = order
         contexts = np.tile(point, (3 if later else 1, 1))
         for other in later:
             values = _ladder(self.parameters[other], self.axes)
@@ -196,7 +202,7 @@ class _GridBuilder:
             self.count += len(values)
             self._check_size(self.count)
             return points, spacing
-        inner = [self._fill(row, level + 1) for row in points]
+        inner = [self._fill(row, later) for row in points]
         spacings = [own + outer for (_, own), outer in zip(inner, spacing, strict=True)]
         return np.concatenate([own for own, _ in inner]), np.concatenate(spacings)
 

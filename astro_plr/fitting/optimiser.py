@@ -130,7 +130,10 @@ class _Descent:
                 hope = point.value - 4 * np.abs(gain) - 0.1
                 finished |= (hope > to_beat[self.owners[rows]]) & (self.damping[rows] == 0)
             # Counting the little that is left lets the tolerance be looser.
-            fits.theta[rows], fits.value[rows] = point.theta, point.value - gain * (arrived & ~self.walled[rows])
+            fits.theta[rows], fits.value[rows] = (
+                point.theta,
+                point.value - gain * (arrived & ~self.walled[rows]),
+            )
             fits.converged[rows] = finished & np.isfinite(point.value)
             if finished.all() or iteration == self.settings.iterations:
                 break
@@ -150,7 +153,13 @@ class _Descent:
             self.walled[rows[low]] |= penalty[low] > 1e-6
         value = statistic.value(data, mean) + penalty
         broken = ~np.isfinite(value + curvature.sum((1, 2)) + slope.sum(1))
-        value[broken], penalty[broken], slope[broken], curvature[broken], jacobian[broken] = np.inf, 0, 0, 0, 0
+        value[broken], penalty[broken], slope[broken], curvature[broken], jacobian[broken] = (
+            np.inf,
+            0,
+            0,
+            0,
+            0,
+        )
         return _Point(theta, value, penalty, slope, curvature, mean, jacobian)
 
     def _step(self, point: _Point, which: Indices, amplitudes_only: bool = False) -> tuple[Array, Array]:
@@ -165,9 +174,14 @@ class _Descent:
         scale[~movable] = 1
         slope = point.slope[which] / scale
         curvature /= scale[:, :, None] * scale[:, None]
-        damped = curvature + (self.damping[rows, None] * self.metric + 1e-11)[:, None] * np.eye(theta.shape[1])
+        damped = curvature + (self.damping[rows, None] * self.metric + 1e-11)[:, None] * np.eye(
+            theta.shape[1]
+        )
         reach = np.where(movable & (self.amplitudes | (not amplitudes_only)), self.reach[rows], 0)
-        lower, upper = np.maximum(self.lower - theta, -reach) * scale, np.minimum(self.upper - theta, reach) * scale
+        lower, upper = (
+            np.maximum(self.lower - theta, -reach) * scale,
+            np.minimum(self.upper - theta, reach) * scale,
+        )
         step, penalty, walled = np.empty_like(theta), np.zeros(len(rows)), self.walled[rows]
         if not walled.all():
             step[~walled] = box_step(slope[~walled], damped[~walled], lower[~walled], upper[~walled])
@@ -209,7 +223,9 @@ class _Descent:
 
         # The damping that would have made this step a third as long.
         length = row_dot(step * step * self.metric, np.einsum("bii->bi", curvature)) + 1e-300
-        enough = np.minimum(np.maximum(2 * row_dot(step, times(curvature, step)), gain), 1e12 * length) / length
+        enough = (
+            np.minimum(np.maximum(2 * row_dot(step, times(curvature, step)), gain), 1e12 * length) / length
+        )
         damping = self.damping[rows]
         raised = np.where(was_walled == self.walled[rows], 3 * damping + enough, damping)
         eased = np.where(fall > 0.3 * gain, damping / 5, damping)

@@ -1,7 +1,6 @@
 """Search ranges for positions and widths that the user left unbounded."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -31,8 +30,7 @@ def bound_to_band(templates: Templates, axes: Sequence[Axis]) -> tuple[list[Para
     """
     parameters = [templates.model.parameters[column] for column in templates.feature.searched]
     narrow = []
-    # A width can pass for the position of a broad feature, so that weaker test comes last.
-    for kind in (partial(_as_position, broadest=0.1), _as_width, partial(_as_position, broadest=1)):
+    for kind in (_as_position, _as_width):
         for index, column in enumerate(templates.feature.searched):
             if (parameter := parameters[index]) is templates.model.parameters[column]:
                 found = (kind(templates, parameters, index, axis, axes) for axis in axes)
@@ -53,9 +51,9 @@ def _where(rows: Array, axis: Axis) -> tuple[Array, Array]:
 
 
 def _as_position(
-    templates: Templates, parameters: list[Parameter], index: int, axis: Axis, axes: Sequence[Axis], broadest: float
+    templates: Templates, parameters: list[Parameter], index: int, axis: Axis, axes: Sequence[Axis]
 ) -> Parameter | None:
-    """A position is a parameter whose small changes act there, within ``broadest`` times the band."""
+    """A position is a parameter that carries the feature along, and whose small changes act at that very place."""
     parameter = parameters[index]
     open_below = parameter.lower <= 0 < axis.lower or parameter.lower < axis.lower - axis.span / 4
     open_above = parameter.upper > axis.upper + axis.span / 4
@@ -65,16 +63,13 @@ def _as_position(
     values = low + (high - low) * np.array([0.22, 0.45, 0.7])
     shift = min(max(axis.step, 0.01 * (high - low)), 0.2 * (high - low))
     for setting in settings(parameters, index, axes):
-        change = templates(varied(setting, index, values + shift))
-        if not change.any():
+        shapes = templates(varied(setting, index, values + shift))
+        first, _, last = shapes.reshape(3, -1)
+        if not abs(first @ last) < 0.6 * row_norm(first) * row_norm(last):
             continue
-        place, spread = _where(change - templates(varied(setting, index, values - shift)), axis)
-        slack = 0.06 * axis.span
-        if (
-            (np.abs(place - values) < slack + spread).all()
-            and 0.6 < (place[2] - place[0]) / (values[2] - values[0]) < 1.4
-            and spread.max() < min(1.6 * spread.min() + slack, broadest * axis.span)
-        ):
+        place, spread = _where(shapes - templates(varied(setting, index, values - shift)), axis)
+        near = np.abs(place - values) < 0.06 * axis.span + spread
+        if near.all() and 0.6 < (place[2] - place[0]) / (values[2] - values[0]) < 1.4:
             return parameter.within(low if open_below else -np.inf, high if open_above else np.inf)
     return None
 
@@ -90,8 +85,14 @@ def _as_width(
     if not ((open_below or open_above) and 0 < 2 * values[0] < values[1]):
         return None
     for setting in settings(parameters, index, axes):
-        place, spread = _where(templates(varied(setting, index, values)), axis)
-        if abs(place[1] - place[0]) < spread[1] / 2 and max(2 * spread[0], widest / 10) < spread[1] < 3 * widest:
+        shapes = templates(varied(setting, index, values))
+        place, spread = _where(shapes, axis)
+        spreads = max(2 * spread[0], widest / 10) < spread[1] < 3 * widest
+        stays = all(
+            abs(at[1] - at[0]) < size[1] / 2 for at, size in (_where(shapes, other) for other in axes)
+        )
+        # What is seen only at the band's edge may be the wing of something that is moving closer.
+        if spreads and stays and abs(place[0] - axis.lower - axis.span / 2) < 0.4 * axis.span:
             narrowest = min(axis.step / 4, values[0]) if open_below else -np.inf
             return parameter.within(narrowest, widest if open_above else np.inf)
     return None

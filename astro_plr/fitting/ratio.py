@@ -12,7 +12,7 @@ from ..core.parameters import Parameters
 from ..core.problem import Hypotheses
 from .anchors import find_anchors
 from .compiled import CompiledModel, Tabulation, compile_model
-from .grid import Grid, build_grid
+from .grid import Grid
 from .local import covariance, fit_observed, information
 from .optimiser import Fits, Optimiser
 from .scan import Scan
@@ -24,7 +24,7 @@ from .templates import Templates
 # The error allowed in a table, in units of the noise. It moves T by about twice as much.
 _ACCURACY = 1e-3
 _MOST_ERROR_IN_T = 0.02
-_MOST_TABLE_NUMBERS = 3e7
+_CALLS_PER_GRID_POINT, _MOST_TEMPLATE_NUMBERS = 10, 3e7
 _WIDEST_MARGIN = 2.5
 _ZERO_BELOW = 1e-6
 _NULL_STARTS = 48
@@ -52,7 +52,9 @@ class LikelihoodRatio:
     """Learns the two models' structure from the observed data, then fits any number of data sets."""
 
     def __init__(self, hypotheses: Hypotheses, expected_replicates: int) -> None:
-        self._allowance = min(30_000 + 10 * expected_replicates, 200_000)
+        # How many true calls a table may cost: what it can save, and a few seconds' worth besides.
+        spare = np.clip(1e8 / hypotheses.alternative.grid_size, 3_000, 30_000)
+        self._allowance = min(spare + 10 * expected_replicates, 200_000)
         self.likelihood, self.axes = hypotheses.likelihood, hypotheses.axes
         self.true_null, self.true_alternative = hypotheses.null, hypotheses.alternative
         for model in (self.true_null, self.true_alternative):
@@ -122,9 +124,8 @@ class LikelihoodRatio:
         parameters, self.scans = list(model.parameters), []
         for feature in self.structure.features:
             templates = Templates(model, feature, reference, mean, self._inverse_errors)
-            grid = build_grid(templates, continuum, self.axes)
-            self.scans.append(Scan(templates, grid, continuum, self.likelihood.statistic))
-            for column, parameter in zip(feature.searched, grid.parameters, strict=True):
+            self.scans.append(Scan(templates, continuum, self.axes, self.likelihood.statistic))
+            for column, parameter in zip(feature.searched, self.scans[-1].grid.parameters, strict=True):
                 parameters[column], reference[column] = parameter, parameter.value
         self.true_alternative = replace(model, parameters=Parameters(parameters))
 
@@ -138,10 +139,14 @@ class LikelihoodRatio:
         limits = self.true_alternative.parameters
         return np.clip(probes, limits.lower, limits.upper)
 
+    def _worth_tabulating(self, scan: Scan) -> bool:
+        calls = _CALLS_PER_GRID_POINT * len(scan.grid.points)
+        return calls < self._allowance and scan.bank.numbers < _MOST_TEMPLATE_NUMBERS
+
     def _compile(self, accuracy: float | None, separator: Separator) -> None:
         names = self.true_alternative.parameters.names
         edges = {
-            names[column]: _cell_edges(scan.grid, index, scan.numbers)
+            names[column]: _cell_edges(scan.grid, index) if self._worth_tabulating(scan) else None
             for scan in self.scans
             for index, column in enumerate(scan.feature.searched)
         }
@@ -183,7 +188,9 @@ class LikelihoodRatio:
         """Both fits of each data set, and the margin that the search needed."""
         iterations = 1000 if thorough else 100
         careful = thorough or self._careful
-        null_optimiser = Optimiser(self.null, self.likelihood.statistic, 2e-4 if careful else 2e-3, iterations)
+        null_optimiser = Optimiser(
+            self.null, self.likelihood.statistic, 2e-4 if careful else 2e-3, iterations
+        )
         optimiser = replace(null_optimiser, model=self.alternative)
         rows = np.arange(len(data))
         null = null_optimiser.minimise(data, start, _reach(self.null, start, self.centre))
@@ -201,7 +208,9 @@ class LikelihoodRatio:
                 found.improve(rival, moved)
         return null, found, needed
 
-    def _fit_alternative(self, optimiser: Optimiser, data: Array, null: Fits, thorough: bool) -> tuple[Progress, float]:
+    def _fit_alternative(
+        self, optimiser: Optimiser, data: Array, null: Fits, thorough: bool
+    ) -> tuple[Progress, float]:
         rows, theta = np.arange(len(data)), np.tile(self._reference, (len(data), 1))
         if self.structure.shared is not None:
             theta[:, self.structure.shared] = null.theta
@@ -210,7 +219,7 @@ class LikelihoodRatio:
             base = Fits(theta, np.full(len(data), np.inf), np.zeros(len(data), bool))
             owners, starts = np.repeat(rows, len(self._anchors)), np.tile(self._anchors, (len(data), 1))
             reach = np.where(self._held(), 0, _reach(self.alternative, starts, self._reference))
-            base.improve(optimiser.minimise(data, starts, reach, owners), owners)
+            base.improve(optimiser.minimise(data, starts, reach, owners, base.value), owners)
             mean = self.alternative.predict(base.theta)
         reach = np.where(self._held(), 0, _reach(self.alternative, base.theta, self._reference))
         search = Search(optimiser, self.scans, _WIDEST_MARGIN if thorough else self.margin)
@@ -234,7 +243,9 @@ class LikelihoodRatio:
         self.margin = min(0.05 + 1.25 * needed, _WIDEST_MARGIN)
         self._careful = False
         quick_null, quick, _ = self.fit(data, truth)
-        differences = np.concatenate([quick_null.value - null.value, quick.fits.value - alternative.fits.value])
+        differences = np.concatenate(
+            [quick_null.value - null.value, quick.fits.value - alternative.fits.value]
+        )
         self._careful = bool(np.nan_to_num(differences).max() > 0.015)
         for table in self._tables.values():
             table.commit()
@@ -258,7 +269,10 @@ class LikelihoodRatio:
         """
         likelihood, data = self.likelihood, self.likelihood.observed
         starts = draws[:: -(-len(draws) // _NULL_STARTS)]
-        optimiser, owners = Optimiser(self.null, likelihood.statistic, 2e-4, 300), np.zeros(len(starts), np.intp)
+        optimiser, owners = (
+            Optimiser(self.null, likelihood.statistic, 2e-4, 300),
+            np.zeros(len(starts), np.intp),
+        )
         fits = optimiser.minimise(data, starts, _reach(self.null, starts, self.centre), owners)
         null, found, _ = self.fit(data, fits.theta[None, fits.value.argmin()], thorough=True)
         null_theta = fit_observed(self.true_null, likelihood, null.theta[0], self._separator)
@@ -318,12 +332,12 @@ def _orthonormal(rows: Array) -> Array:
     return basis[strengths > 1e-6]
 
 
-def _cell_edges(grid: Grid, index: int, template_numbers: int) -> Array | None:
-    """Cells of a few grid steps, or None where a table would be too rough or too large to help."""
+def _cell_edges(grid: Grid, index: int) -> Array | None:
+    """Cells of a few grid steps, or None where a table would be too rough to help."""
     parameter, values = grid.parameters[index], grid.points[:, index]
-    if index in grid.stepped or template_numbers > _MOST_TABLE_NUMBERS or parameter.lower == parameter.upper:
+    if index in grid.stepped or parameter.lower == parameter.upper:
         return None
-    spacing = np.median(grid.spacing[:, index])
-    cells = int(np.clip((parameter.upper - parameter.lower) / spacing / 8, 2, 4096))
-    inner = np.quantile(values, np.linspace(0, 1, cells + 1)[1:-1])
+    order = np.argsort(values)
+    steps = np.cumsum(np.diff(values[order], prepend=values.min()) / grid.spacing[order, index])
+    inner = np.interp(np.linspace(0, steps[-1], max(int(steps[-1] / 8), 2) + 1)[1:-1], steps, values[order])
     return np.unique([parameter.lower, *inner, parameter.upper])

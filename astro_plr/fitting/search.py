@@ -66,7 +66,9 @@ class Search:
         limits = self.optimiser.model.parameters
         switches = scan.feature.switches
         best = Progress(base.fits.copy(), base.reach.copy())
-        optional = bool(switches) and all(limits[s.column].lower <= s.off <= limits[s.column].upper for s in switches)
+        optional = bool(switches) and all(
+            limits[s.column].lower <= s.off <= limits[s.column].upper for s in switches
+        )
         if not optional:
             # The alternative cannot give up this feature, so the fit without it is no candidate.
             best.fits.value[:], best.fits.converged[:] = np.inf, False

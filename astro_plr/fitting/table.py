@@ -36,7 +36,13 @@ class Table:
     """
 
     def __init__(
-        self, exact: Shape, edges: Sequence[Array], size: int, measure: Callable[[Array], Array], tolerance: float, allowance: float
+        self,
+        exact: Shape,
+        edges: Sequence[Array],
+        size: int,
+        measure: Callable[[Array], Array],
+        tolerance: float,
+        allowance: float,
     ) -> None:
         self._allowance = allowance
         self._exact, self._edges, self._size = exact, edges, size

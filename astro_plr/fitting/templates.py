@@ -51,6 +51,7 @@ class Templates:
     ) -> None:
         self.model, self.feature, self.theta = model, feature, theta
         self.mean, self.inverse_errors = mean, inverse_errors
+        self.errors = np.divide(1, inverse_errors, out=np.zeros_like(mean), where=inverse_errors > 0)
         self._typical_step = dict.fromkeys(feature.switches, 1.0)
 
     def __call__(self, points: Array, strict: bool = False) -> Array:
@@ -67,7 +68,11 @@ class Templates:
         with np.errstate(all="ignore"):
             mean = self.model.predict(theta) if strict else predict_where_possible(self.model, theta)
             change = (mean - self.mean) * self.inverse_errors
-            change[~np.isfinite(row_norm(change))] = 0
+            norms = row_norm(change)
+        if not self.feature.switches:
+            # Here no change at all is a legitimate fit, and must differ from an impossible one.
+            change[norms == 0] = 1e-20
+        change[~np.isfinite(norms)] = 0
         return change
 
     def secant(self, theta: Array, switch: Switch, strict: bool = False) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from .pvalues import tail_probability
 from .workers import Workers
 
 DEFAULT_PRECISION = 0.1
-_FEWEST_BY_DEFAULT, _MOST_BY_DEFAULT = 2_000, 100_000
+_FEWEST_BY_DEFAULT, _MOST_BY_DEFAULT = 2_000, 20_000
 _REPLICATE_STREAM = 1
 
 Statistic = Callable[[Array, Array], Array]

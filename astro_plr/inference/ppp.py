@@ -19,7 +19,6 @@ from .ppp_result import PPPResult
 from .result import package_versions
 
 _POSTERIOR_STREAM, _PILOT_STREAM = 0, 2
-_PILOT_SIZE = 96
 _BANDS_JUDGED = 12
 
 
@@ -69,7 +68,8 @@ def prepare_replicates(ratio: LikelihoodRatio, options: Options) -> tuple[Simula
     judged = partial(_band_totals, null)
     chains = draw_posterior(problem, ratio.centre, ratio.covariance, stretched, rng, options.sampler, judged)
     simulator = Simulator(problem, chains.flat)
-    ratio.tune(*simulator(_PILOT_SIZE, options.stream(_PILOT_STREAM)))
+    pilot_size = int(np.clip((options.num or np.inf) / 5, 24, 96))
+    ratio.tune(*simulator(pilot_size, options.stream(_PILOT_STREAM)))
     if ratio.null is not null:
         # The tables were not good enough, so neither were the draws made with them.
         return prepare_replicates(ratio, options)

@@ -59,7 +59,9 @@ class Mixture:
     @cached_property
     def _log_heights(self) -> Array:
         half, size = _DEGREES_OF_FREEDOM / 2, self.centres.shape[1]
-        constant = gammaln(half + size / 2) - gammaln(half) + half * np.log(2 * half) - size / 2 * np.log(np.pi)
+        constant = (
+            gammaln(half + size / 2) - gammaln(half) + half * np.log(2 * half) - size / 2 * np.log(np.pi)
+        )
         return constant + np.log(self.weights) - np.log(np.einsum("kii->ki", self.roots)).sum(1)
 
     def locate(self, points: Array) -> tuple[Array, Array, Array]:

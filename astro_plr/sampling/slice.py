@@ -46,7 +46,9 @@ class SliceSampler:
 class _Walk:
     """Chains that each keep their own bracket, so that none waits for another to finish shrinking."""
 
-    def __init__(self, target: Target, mixture: Mixture, pool: Array, moves: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, mixture: Mixture, pool: Array, moves: Array, rng: np.random.Generator
+    ) -> None:
         self.target, self.mixture, self.pool, self.moves, self.rng = target, mixture, pool, moves, rng
 
     def advance(self, start: Array, length: int) -> Array:
@@ -103,7 +105,11 @@ class _Walk:
         inside = self._height(chains, density, guide) > self.level[chains]
         accepted = chains[inside]
         self.points[accepted], self.density[accepted] = trial[inside], density[inside]
-        self.guide[accepted], self.shares[accepted], self.radii[accepted] = guide[inside], shares[inside], radii[inside]
+        self.guide[accepted], self.shares[accepted], self.radii[accepted] = (
+            guide[inside],
+            shares[inside],
+            radii[inside],
+        )
         self.left[chains] = np.where(along < 0, along, left)
         self.right[chains] = np.where(along < 0, right, along)
         # A bracket of no width, as a jump has, leaves the chain where it is.

@@ -56,7 +56,7 @@ def calc_ppp(
         The number of data sets to simulate.
     precision
         Instead of ``num``, the relative error that the p-value should reach. With neither it is 0.1, with
-        at least 2,000 and at most 100,000 simulations.
+        at least 2,000 and at most 20,000 simulations.
     rng
         A seed or a `numpy.random.Generator`. By default, the session's ``get_rng()``.
     sampler
