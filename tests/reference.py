@@ -8,8 +8,16 @@ from itertools import product
 import numpy as np
 from scipy import ndimage, optimize
 from scipy.special import xlogy
+from sherpa.astro import ui
+from threadpoolctl import threadpool_limits
 
 from astro_plr.core.statistics import ChiSquare, OnOff
+from astro_plr.fitting.ratio import LikelihoodRatio
+from astro_plr.inference.options import Options
+from astro_plr.inference.ppp import prepare_replicates
+from astro_plr.sherpa.hypotheses import build_hypotheses
+
+from . import setups
 
 
 def cstat(counts, mean):
@@ -88,7 +96,10 @@ class Reference:
         scale = np.empty(theta.shape[1])
         scale[self.shared], scale[self.searched] = self.null_scale, self.steps
         best = null_value
-        for peak in peaks[np.argsort(values[peaks])][: self.peaks]:
+        # A held continuum undervalues broad lines, so the best position at each width is tried too.
+        rows = profile.reshape(-1, self.shape[-1])
+        best_of_rows = rows.argmin(1) + self.shape[-1] * np.arange(len(rows))
+        for peak in np.union1d(peaks[np.argsort(values[peaks])][: self.peaks], best_of_rows):
             scale[self.amplitude] = sigma[peak]
             best = min(best, polish(self.alternative, statistic, floor, theta[peak], scale)[0])
         return null_value - best
@@ -116,3 +127,31 @@ class Reference:
             inner, best = np.where(new < best, trial, inner), np.minimum(new, best)
             low, high = np.where(worse < inner, worse, low), np.where(worse < inner, high, worse)
         return inner, best
+
+
+POSITIONS = np.linspace(1, 6.5, 276)
+LINE = ("line.ampl", {"line.pos": POSITIONS})
+CASES = {
+    "reference_case": LINE,
+    "few_counts": LINE,
+    "many_counts": LINE,
+    "absorption": LINE,
+    "free_width": ("line.ampl", {"line.fwhm": np.geomspace(0.05, 0.5, 5), "line.pos": POSITIONS}),
+    "wstat": LINE,
+    "chi_square": LINE,
+    "few_counts_two_sided": LINE,
+    "trough": ("dip.strength", {"dip.centre": POSITIONS}),
+    "edge": ("step.depth", {"step.threshold": POSITIONS}),
+}
+
+
+def compare(name, num):
+    """The observed T of a set-up, and T for the same replicates by the tuned path and by the reference."""
+    hypotheses = build_hypotheses(ui._session, *getattr(setups, name)())
+    with threadpool_limits(1):
+        ratio = LikelihoodRatio(hypotheses, 10_000)
+        simulator, _ = prepare_replicates(ratio, Options(seed=1))
+        data, truth = simulator(num, np.random.default_rng(2))
+        reference = Reference(hypotheses, *CASES[name], simulator.draws.std(0))
+        slow = np.array([reference(*pair) for pair in zip(data, truth, strict=True)])
+        return ratio.fit_observed(simulator.draws).statistic, ratio(data, truth)[:, 0], slow

@@ -74,7 +74,7 @@ class Scan:
             limits = np.array([[parameter.lower - off, parameter.upper - off] for parameter, off in own])
         else:
             # The continuum absorbs a large change only to first order.
-            share = bank.norms / max(row_norm(templates.mean * templates.inverse_errors), 1)
+            share = bank.norms / np.maximum(row_norm(templates.mean * templates.inverse_errors), 1)
             self._unabsorbed = np.clip(0.1 * share**2, self._unabsorbed, 1).astype(np.float32)
         bounds = np.clip(np.tile(limits, (len(self.grid.points), 1)), -1e100, 1e100) * bank.norms[:, None]
         self._lowest, self._highest = np.clip(bounds, -1e12, 1e12).astype(np.float32).T

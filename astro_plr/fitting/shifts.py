@@ -8,9 +8,9 @@ import numpy as np
 from scipy import fft, ndimage
 from scipy.spatial import KDTree
 
-from ..core.arrays import Array, Indices
+from ..core.arrays import Array, Indices, Mask
 from ..core.model import Axis
-from ..core.parameters import Parameter
+from ..core.parameters import Parameter, Parameters
 from .bank import sign_if_one_signed
 from .grid import Grid
 from .separation import varied
@@ -47,7 +47,7 @@ class Pixels:
         images[(..., *self.index)] = rows
         return images
 
-    def coordinates(self, places: Array) -> Array:
+    def coordinates(self, places: Array | Indices) -> Array:
         return np.array([axis.centres.min() for axis in self.axes]) + places * self.steps
 
     @property
@@ -107,10 +107,9 @@ def find_shift(
     return Shift(pixels, positions, places[np.argmax(clearance * inside)]) if inside.any() else None
 
 
-def _allowed(coordinates: Array, parameters: Sequence[Parameter]) -> Array:
-    return (
-        (coordinates >= [p.lower for p in parameters]) & (coordinates <= [p.upper for p in parameters])
-    ).all(1)
+def _allowed(coordinates: Array, parameters: Sequence[Parameter]) -> Mask:
+    limits = Parameters(parameters)
+    return np.asarray(((coordinates >= limits.lower) & (coordinates <= limits.upper)).all(1))
 
 
 class ShiftBank:

@@ -28,7 +28,7 @@ def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPR
         ratio = LikelihoodRatio(hypotheses, options.num or 10_000)
         simulator, diagnostics = prepare_replicates(ratio, options)
         observed = ratio.fit_observed(simulator.draws)
-        batch = int(np.clip(2**18 // ratio.null.size, 16, 512))
+        batch = int(np.clip(2**18 // hypotheses.null.size, 16, 512))
         rows, truth = simulate_null(simulator, ratio, observed.statistic, batch, options)
     null, alternative = hypotheses.null, hypotheses.alternative
     return PPPResult(
@@ -51,7 +51,7 @@ def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPR
             p.name: f"{p.prior.description if p.prior else 'flat'} on [{p.lower:g}, {p.upper:g}]"
             for p in null.parameters
         },
-        search_ranges=ratio.search_ranges,
+        search_ranges=ratio.layout.search_ranges,
         diagnostics=diagnostics,
         versions=package_versions(),
     )
@@ -59,18 +59,19 @@ def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPR
 
 def prepare_replicates(ratio: LikelihoodRatio, options: Options) -> tuple[Simulator, dict]:
     """Sample the null's posterior, and tune the fits on a pilot batch that is then set aside."""
-    null = ratio.null
+    null, layout = ratio.models.null, ratio.layout
     problem = BinnedProblem(null, ratio.likelihood)
     stretched = np.zeros(len(null.parameters), bool)
     for term in null.terms:
         stretched[term.amplitudes] |= bool(term.columns) or len(term.amplitudes) > 1
     rng = options.stream(_POSTERIOR_STREAM)
     judged = partial(_band_totals, null)
-    chains = draw_posterior(problem, ratio.centre, ratio.covariance, stretched, rng, options.sampler, judged)
+    chains = draw_posterior(
+        problem, layout.centre, layout.covariance, stretched, rng, options.sampler, judged
+    )
     simulator = Simulator(problem, chains.flat)
     pilot_size = int(np.clip((options.num or np.inf) / 5, 24, 96))
-    ratio.tune(*simulator(pilot_size, options.stream(_PILOT_STREAM)))
-    if ratio.null is not null:
+    if not ratio.tune(*simulator(pilot_size, options.stream(_PILOT_STREAM))):
         # The tables were not good enough, so neither were the draws made with them.
         return prepare_replicates(ratio, options)
     return simulator, chains.diagnostics

@@ -5,7 +5,7 @@ Everything is copied first, so nothing that happens later can reach the caller's
 
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from sherpa.astro.instrument import PileupResponse1D, Response1D
 from sherpa.instrument import ConvolutionModel, PSFModel
@@ -23,7 +23,7 @@ from .likelihood import likelihood_of
 from .parameters import ParameterBook
 from .private import Id
 
-Source = Model | str | Mapping[Id, Model | str]
+Source: TypeAlias = Model | str | Mapping[Id, Model | str]
 
 
 def choose_session(session: Session | None, source: Source) -> Session:

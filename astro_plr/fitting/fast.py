@@ -1,0 +1,65 @@
+"""The two models in their fast form, at one of three levels of caution."""
+
+import numpy as np
+
+from ..core.arrays import Array
+from .compiled import Tabulation, compile_model
+from .grid import Grid
+from .layout import Layout
+from .separation import Separator
+
+# The error allowed in a table, in units of the noise. It moves T by about twice as much.
+_ACCURACIES = (1e-3, 1e-4)
+_CALLS_PER_GRID_POINT, _MOST_TEMPLATE_NUMBERS = 10, 3e7
+_GRID_STEPS_PER_CELL = 8
+
+
+class FastModels:
+    """Tabulated at ``caution`` 0, finely tabulated at 1, and at 2 the true models with nothing assumed."""
+
+    def __init__(self, layout: Layout, expected_replicates: int, caution: int = 0) -> None:
+        self.expected_replicates, self.caution = expected_replicates, caution
+        self.separator = Separator(probe=self.tabulated)
+        names, scans = layout.alternative.parameters.names, layout.scans
+        self.stepped = frozenset(names[scan.feature.searched[i]] for scan in scans for i in scan.grid.stepped)
+        self._tabulation = self._plan(layout) if self.tabulated else None
+        self.null = compile_model(layout.null, self.separator, layout.centre[None], self._tabulation)
+        self.alternative = compile_model(
+            layout.alternative, self.separator, layout.examples(), self._tabulation, self.stepped
+        )
+
+    @property
+    def tabulated(self) -> bool:
+        return self.caution < len(_ACCURACIES)
+
+    def commit(self) -> None:
+        """Keep the tables that have paid so far, whatever is asked of them later."""
+        for table in self._tabulation.tables.values() if self._tabulation else ():
+            table.commit()
+
+    def _plan(self, layout: Layout) -> Tabulation:
+        # How many true calls a table may cost: what it can save, and a few seconds' worth besides.
+        spare = np.clip(1e8 / layout.alternative.grid_size, 3_000, 30_000)
+        allowance = min(spare + 10 * self.expected_replicates, 200_000)
+        names, edges = layout.alternative.parameters.names, {}
+        for scan in layout.scans:
+            affordable = _CALLS_PER_GRID_POINT * len(scan.grid.points) < allowance
+            small = scan.bank.numbers < _MOST_TEMPLATE_NUMBERS
+            for index, column in enumerate(scan.feature.searched):
+                edges[names[column]] = _cell_edges(scan.grid, index) if affordable and small else None
+        tested = frozenset(names[switch.column] for switch in layout.structure.switches)
+        return Tabulation(
+            layout.inverse_errors, layout.signal, _ACCURACIES[self.caution], allowance, tested, edges
+        )
+
+
+def _cell_edges(grid: Grid, index: int) -> Array | None:
+    """None where a table would be too rough to help."""
+    parameter, values = grid.parameters[index], grid.points[:, index]
+    if index in grid.stepped or parameter.lower == parameter.upper:
+        return None
+    order = np.argsort(values)
+    steps = np.cumsum(np.diff(values[order], prepend=values.min()) / grid.spacing[order, index])
+    cells = max(int(steps[-1] / _GRID_STEPS_PER_CELL), 2)
+    inner = np.interp(np.linspace(0, steps[-1], cells + 1)[1:-1], steps, values[order])
+    return np.unique([parameter.lower, *inner, parameter.upper])

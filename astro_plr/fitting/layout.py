@@ -1,0 +1,128 @@
+"""What the observed data teach about two models before any replicate is fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.arrays import Array, Mask, row_norm
+from ..core.errors import ModelError
+from ..core.model import Model
+from ..core.parameters import Parameters
+from ..core.problem import Hypotheses
+from .anchors import find_anchors
+from .compiled import compile_model
+from .local import covariance, fit_observed, information
+from .scan import Scan
+from .separation import Separator
+from .structure import Prober, switched_off
+from .templates import Templates
+
+
+class Layout:
+    """The null's best fit, the alternative's features, and a scan for each.
+
+    ``centre`` and ``covariance`` approximate the null's likelihood. ``reference`` is the alternative's best fit
+    with its features off, and ``anchors`` are starts for that fit when it is not the null's.
+    """
+
+    def __init__(self, hypotheses: Hypotheses) -> None:
+        self.likelihood, self._axes = hypotheses.likelihood, hypotheses.axes
+        self.null, self.alternative = hypotheses.null, hypotheses.alternative
+        for model in (self.null, self.alternative):
+            _check_start(model)
+        self._fit_null()
+        prober = Prober(self.null, self.alternative, self.centre, self.inverse_errors, self._axes)
+        self.structure = prober.structure()
+        self.reference = switched_off(prober.theta, self.structure.switches)
+        self.anchors: Array = self.reference[None]
+        if self.structure.shared is None:
+            self._fit_base()
+            self._build_scans(self._base_model(), self.reference)
+        else:
+            self._build_scans(self.null, self.centre)
+
+    @property
+    def in_feature(self) -> Mask:
+        """Which of the alternative's parameters belong to a feature."""
+        columns = [*self.structure.searched, *(switch.column for switch in self.structure.switches)]
+        return np.isin(np.arange(len(self.reference)), columns)
+
+    @property
+    def search_ranges(self) -> dict[str, tuple[float, float]]:
+        return {p.name: (float(p.lower), float(p.upper)) for scan in self.scans for p in scan.grid.parameters}
+
+    def examples(self) -> Array:
+        """The alternative with each feature a few sigma strong, at some points of its grid."""
+        examples = np.tile(self.reference, (3, 1))
+        for scan in self.scans:
+            points, steps = scan.examples(len(examples))
+            examples[:, scan.feature.searched] = points
+            examples[:, [switch.column for switch in scan.feature.switches]] += steps
+        return np.clip(examples, self.alternative.parameters.lower, self.alternative.parameters.upper)
+
+    def _fit_null(self) -> None:
+        model, separator = self.null, Separator()
+
+        def precision(theta: Array) -> Array:
+            return information(compile_model(model, separator, theta[None]), self.likelihood, theta)
+
+        best = fit_observed(model, self.likelihood, model.parameters.values, separator)
+        # Where the user started leaves a trace in the last digits, which random draws would amplify.
+        quantum = 2.0 ** np.floor(np.log2(np.diag(precision(best)) ** -0.5 / 4))
+        self.centre = np.clip(
+            np.round(best / quantum) * quantum, model.parameters.lower, model.parameters.upper
+        )
+        self.covariance = covariance(precision(self.centre))
+        mean = model.predict(self.centre[None])[0]
+        self.inverse_errors = self.likelihood.inverse_errors(mean)
+        self.signal = float(row_norm(mean * self.inverse_errors))
+
+    def _base_model(self) -> Model:
+        """The alternative with its features held off, even where their limits would not allow that."""
+        parameters = Parameters(
+            replace(parameter, value=value, lower=value, upper=value) if held else parameter
+            for parameter, value, held in zip(
+                self.alternative.parameters, self.reference, self.in_feature, strict=True
+            )
+        )
+        return replace(self.alternative, parameters=parameters)
+
+    def _fit_base(self) -> None:
+        model, separator = self._base_model(), Separator()
+        theta = np.clip(self.reference, model.parameters.lower, model.parameters.upper)
+        for _ in range(2):
+            theta = fit_observed(model, self.likelihood, theta, separator)
+            exact = compile_model(model, separator, theta[None])
+            self.anchors = find_anchors(exact, self.likelihood, theta, 3 * exact.lengths, self._axes)
+            theta = self.anchors[0]
+        self.reference = theta.copy()
+
+    def _build_scans(self, base: Model, theta: Array) -> None:
+        jacobian = compile_model(base, Separator(), theta[None]).linearise(theta[None])[1][0]
+        continuum, mean = _orthonormal(jacobian * self.inverse_errors), base.predict(theta[None])[0]
+        parameters, self.scans = list(self.alternative.parameters), []
+        for feature in self.structure.features:
+            templates = Templates(self.alternative, feature, self.reference, mean, self.inverse_errors)
+            self.scans.append(scan := Scan(templates, continuum, self._axes, self.likelihood.statistic))
+            for column, parameter in zip(feature.searched, scan.grid.parameters, strict=True):
+                parameters[column] = parameter
+                self.reference[column] = self.anchors[:, column] = parameter.value
+        self.alternative = replace(self.alternative, parameters=Parameters(parameters))
+
+
+def _check_start(model: Model) -> None:
+    with np.errstate(all="ignore"):
+        mean = model.predict(model.parameters.values[None])
+    if not np.isfinite(mean).all():
+        raise ModelError(
+            f"The model {model.name} gives NaN or infinite values at its current parameter values."
+        )
+
+
+def _orthonormal(rows: Array) -> Array:
+    norms = row_norm(rows)
+    rows = rows[norms > 0] / norms[norms > 0, None]
+    if not len(rows):
+        return rows
+    _, strengths, basis = np.linalg.svd(rows, full_matrices=False)
+    return basis[strengths > 1e-6]

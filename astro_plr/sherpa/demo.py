@@ -1,0 +1,22 @@
+"""A line search in the one real spectrum that every Sherpa installation has."""
+
+from importlib.resources import files
+
+from sherpa.astro.ui.utils import Session
+from sherpa.models import NormGauss1D, PowLaw1D
+
+from ..inference.ppp_result import PPPResult
+from .commands import calc_ppp
+
+
+def search_3c273(num: int, seed: int) -> PPPResult:
+    session = Session()
+    session.load_pha(str(files("sherpa") / "astro/datastack/tests/data/3c273.pi"))
+    session.ungroup()
+    session.notice(0.5, 7)
+    session.set_stat("cstat")
+    continuum, line = PowLaw1D("pl"), NormGauss1D("line")
+    line.fwhm.set(0.1, frozen=True)
+    line.pos.set(3, min=1, max=6.5)
+    line.ampl.set(1e-6, min=0)
+    return calc_ppp(continuum, continuum + line, num=num, rng=seed, session=session)
