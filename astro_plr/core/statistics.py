@@ -109,7 +109,7 @@ class OnOff:
         on, off = data[:, 0], data[:, 1]
         background, total = self._profile(data, mean)
         # With no background counts the profile is linear for a stretch, and then bends sharply.
-        curvature = on / (total * total + on * background * background / np.maximum(off, 0.1))
+        curvature: Array = on / (total * total + on * background * background / np.maximum(off, 0.1))
         if expected:
             curvature = _expected(curvature, total + self.alpha * np.abs(background))
         return on / total - 1, curvature

@@ -131,7 +131,8 @@ class GridBuilder:
         def mismatch(left: Array, right: Array) -> Array:
             return 0.5 * row_dot(left - right, left - right).max(-1)
 
-        allowed, kept, last = self.mismatch[index], [], None
+        kept: list[float] = []
+        allowed, last = self.mismatch[index], None
         ladder = _ladder(self.parameters[index], self.axes)
         rungs = directions(ladder)
         for rung in range(max(len(ladder) - 1, 1)):
@@ -139,7 +140,7 @@ class GridBuilder:
             for halving in range(_MOST_HALVINGS):
                 wide = mismatch(shapes[:-1], shapes[1:]) > allowed
                 # The edge of where a feature can be seen at all needs no precision.
-                seen = shapes.any((1, 2))
+                seen = np.asarray(shapes.any((1, 2)))
                 gaps = np.flatnonzero(wide & ((seen[:-1] & seen[1:]) | (halving < 4)))
                 if not gaps.size:
                     break

@@ -61,12 +61,12 @@ class Layout:
         return np.clip(examples, self.alternative.parameters.lower, self.alternative.parameters.upper)
 
     def _fit_null(self) -> None:
-        model, separator = self.null, Separator()
+        model = self.null
 
         def precision(theta: Array) -> Array:
-            return information(compile_model(model, separator, theta[None]), self.likelihood, theta)
+            return information(compile_model(model, Separator(), theta[None]), self.likelihood, theta)
 
-        best = fit_observed(model, self.likelihood, model.parameters.values, separator)
+        best = fit_observed(model, self.likelihood, model.parameters.values, Separator())
         # Where the user started leaves a trace in the last digits, which random draws would amplify.
         quantum = 2.0 ** np.floor(np.log2(np.diag(precision(best)) ** -0.5 / 4))
         self.centre = np.clip(

@@ -114,7 +114,7 @@ def is_linear(function: Callable[[Array], Array], parameter: Parameter, column: 
         for probe in probes[:2] if extreme else probes:
             values = _nearby(parameter, probe[column])
             if extreme:
-                far = np.abs(values).max() * np.array([-1e2, 0, 1e2, 1e5])
+                far = np.abs(values).max() * np.array([-1e2, 0, 1e2, 1e6, 1e12])
                 values = np.unique(np.clip([*values, *far], parameter.lower, parameter.upper))
             try:
                 outputs = function(varied(probe, column, values))
@@ -168,12 +168,21 @@ def _separate(component: Component, parameters: Parameters, probes: Array) -> li
 
     vanishes = not at(probes, origin).any()
 
+    for index, column in enumerate(linear):
+        # An amplitude that starts at zero gives no hint of its size, and must not drown in the rest.
+        limits = parameters[column]
+        for _ in range(0 if vanishes else 8):
+            end = origin + units * (np.arange(len(linear)) == index)
+            larger = np.clip(origin[index] + 1e4 * units[index], limits.lower, limits.upper)
+            if _negligible(1e-3 * (at(probes, end) - at(probes, origin)), at(probes, origin)):
+                units[index] = larger - origin[index]
+
     def slope(index: int) -> Callable[[Array], Array]:
         end = origin + units * (np.arange(len(linear)) == index)
         return lambda points: (at(points, end) - (0 if vanishes else at(points, origin))) / units[index]
 
     def intercept(points: Array) -> Array:
-        return at(points, origin) - sum(origin[i] * slope(i)(points) for i in np.flatnonzero(origin))
+        return at(points, origin) - sum(origin[i] * slope(i)(points) for i in np.flatnonzero(origin).tolist())
 
     pieces: list[tuple[tuple[str, ...], Callable[[Array], Array]]]
     pieces = [((parameters.names[column],), slope(index)) for index, column in enumerate(linear)]

@@ -25,6 +25,13 @@ def bending_length(function: Callable[[Array], Array], point: Array, column: int
     """The change in one parameter over which the function's slope changes by its own size."""
     value = point[column]
     step = min(abs(value) if abs(value) > 1e-30 else 1.0, limits.upper - limits.lower) / 8
+    for _ in range(8 if abs(value) <= 1e-30 else 0):
+        # Zero gives no hint of the parameter's size, so look for a step that has an effect.
+        with np.errstate(all="ignore"):
+            here, near = function(varied(point, column, np.clip([0, step], limits.lower, limits.upper)))
+        if not row_norm(near - here) < 1e-5 * row_norm(here) or 8e4 * step > limits.upper:
+            break
+        step *= 1e4
     direction = 1 if value + 2 * step <= limits.upper else -1
     for _ in range(14):
         with np.errstate(all="ignore"):
@@ -34,7 +41,7 @@ def bending_length(function: Callable[[Array], Array], point: Array, column: int
         if change == 0:
             break
         if bend < 0.2 * change:
-            return float(step / max(bend / change, 1e-3))
+            return float(step / np.maximum(bend / change, 1e-3))
         step /= 4
     return float(8 * step) or 1.0
 

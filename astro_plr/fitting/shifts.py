@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 import numpy as np
 from scipy import fft, ndimage
@@ -35,17 +36,14 @@ class Pixels:
             return None
         index = tuple(np.rint(places).astype(np.intp))
         shape = tuple(int(own.max()) + 1 for own in index)
-        if (
-            np.prod(shape, dtype=float) > 30 * places.shape[1]
-            or np.bincount(np.ravel_multi_index(index, shape)).max() > 1
-        ):
+        if prod(shape) > 30 * places.shape[1] or np.bincount(np.ravel_multi_index(index, shape)).max() > 1:
             return None
         return cls(axes, index, shape)
 
     def image(self, rows: Array) -> Array:
-        images = np.zeros((*rows.shape[:-1], *self.shape))
-        images[(..., *self.index)] = rows
-        return images
+        images = np.zeros((*rows.shape[:-1], prod(self.shape)))
+        images[..., np.ravel_multi_index(self.index, self.shape)] = rows
+        return images.reshape(*rows.shape[:-1], *self.shape)
 
     def coordinates(self, places: Array | Indices) -> Array:
         return np.array([axis.centres.min() for axis in self.axes]) + places * self.steps
@@ -79,7 +77,7 @@ def find_shift(
     pixels = Pixels.of(axes)
     if pixels is None or not templates.feature.switches:
         return None
-    noticed = pixels.image(templates.errors > 0) > 0
+    noticed = pixels.image(templates.errors) > 0
 
     def picture(at: Array) -> Array:
         return pixels.image(templates(at[None])[0] * templates.errors)
@@ -94,7 +92,7 @@ def find_shift(
         moved = ndimage.shift(here, [0, *offset], order=0)
         return _likeness(moved * both, there * both) > _LEAST_LIKENESS > _likeness(here, there)
 
-    positions = []
+    positions: list[int] = []
     for axis, index in product(range(len(axes)), range(len(parameters))):
         new = len(positions) == axis and index not in positions
         if new and sum(slides(point, index, axis, share) for share in (0.15, 0.3, 0.7, 0.85)) >= 3:

@@ -20,7 +20,11 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     in_view = low - 2 * (high - low) <= observed <= high + 2 * (high - low)
     density, edges = np.histogram(values, bins, range=(low, high))
     density = density / (result.num * np.diff(edges))
-    defaults = {"fill": True, "alpha": 0.6, "label": f"{result.num:,} simulations of the null"}
+    defaults: dict[str, Any] = {
+        "fill": True,
+        "alpha": 0.6,
+        "label": f"{result.num:,} simulations of the null",
+    }
     ax.stairs(density, edges, **(defaults | style))
 
     naive = stats.chi2(dof)

@@ -31,6 +31,7 @@ class SliceSampler:
     def run(self, target: Target, rng: np.random.Generator) -> Iterator[Array]:
         history = target.starting_points(self.chains, rng)[:, None]
         mixture, least = Mixture.single(target.centre, target.covariance), 1e-14 * np.diag(target.covariance)
+        stages: list[tuple[int, int, tuple[float, ...]]]
         stages = [(15, 1, (0.7, 0.3, 0)), (25, 1, (0.7, 0.3, 0)), (self.draws, 1, (1, 0, 0))]
         for run in range(1, self.runs):
             stages.append((int(self.draws * 1.5**run), min(4 * run, _MOST_MEMBERS), (0.3, 0.1, 0.6)))

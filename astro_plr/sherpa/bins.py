@@ -43,7 +43,7 @@ class Bins:
         if not channels.size:
             raise InputError(f"{label} has no noticed bins: every channel is ignored for its quality flag.")
         sizes = data.apply_grouping(np.ones(data.size)).astype(int)
-        if np.iterable(data.mask) and len(data.mask) != len(sizes):
+        if np.ndim(data.mask) and len(data.mask) != len(sizes):
             raise InputError(
                 f"The filter of {label.lower()} no longer matches its grouping. Call notice() to clear it, then "
                 "group, then ignore_bad(), then set the band."
@@ -95,7 +95,8 @@ def data_axes(all_bins: Sequence[Bins], is_source: Sequence[bool]) -> tuple[Axis
     """The coordinates of the source data sets, laid over all the fitted bins."""
     starts = np.cumsum([0, *(bins.size for bins in all_bins)])
     centres: dict[str, Array] = defaultdict(lambda: np.full(starts[-1], np.nan))
-    ends, steps = defaultdict(list), defaultdict(list)
+    ends: dict[str, list[Array]] = defaultdict(list)
+    steps = defaultdict(list)
     for bins, start, source in zip(all_bins, starts, is_source, strict=False):
         for name, low, high in bins.edges() if source else ():
             middles = (np.asarray(low, float) + high) / 2

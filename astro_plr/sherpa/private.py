@@ -60,7 +60,9 @@ def scratch_copy(session: Session, ids: Sequence[Id], extras: Any) -> tuple[Sess
         for name in _BY_DATA_SET
         if hasattr(session, name)
     }
-    state |= {name: getattr(session, name) for name in ("_tbl_models", "_psf_models")}
+    # Sherpa 4.19 lists interpolated tables among the models to fold, and then fails because they cannot be.
+    state["_tbl_models"] = [model for model in session._tbl_models if hasattr(model, "fold")]
+    state["_psf_models"] = session._psf_models
     # Response matrices are large and never written to.
     shared = {
         id(rmf.matrix): rmf.matrix

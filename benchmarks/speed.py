@@ -1,0 +1,77 @@
+"""calc_ppp against Sherpa's plot_pvalue, one core each, with all of calc_ppp's set-up included.
+
+python -m benchmarks.speed [NAME ...]
+tox run -e xspec -- python -m benchmarks.speed xspec
+"""
+
+import resource
+import subprocess
+import sys
+
+import numpy as np
+from sherpa.astro import ui
+
+from astro_plr.sherpa import calc_ppp
+from tests import setups
+
+from .timing import plot_pvalue_per_replicate, seconds
+
+# The set-up, and the replicates for calc_ppp and for Sherpa.
+CASES = {
+    "reference": (setups.reference_case, 50_000, 40),
+    "reference-500": (setups.reference_case, 500, 40),
+    "joint": (setups.joint, 5_000, 10),
+    "eight-parameters": (setups.eight_parameters, 5_000, 6),
+    "xspec": (setups.xspec_continuum, 50_000, 6),
+}
+MEMORY = {"million": (setups.reference_case, 1_000_000), "large-response": (setups.large_response, 5_000)}
+
+
+def joint_loop_per_replicate(null, alternative, num):
+    """plot_pvalue takes one spectrum, so its steps are repeated here for several: simulate, then fit twice."""
+    ids, rng = ui.list_data_ids(), np.random.default_rng(1)
+    ui.set_method("neldermead")
+    ui.fit()
+    means, start = [ui.get_data(id).eval_model(ui.get_model(id)) for id in ids], alternative.thawedpars
+
+    def replicate():
+        alternative.thawedpars = start
+        for id, mean in zip(ids, means, strict=True):
+            ui.get_data(id).counts = rng.poisson(mean)
+        for model in (null, alternative):
+            for id in ids:
+                ui.set_source(id, model)
+            ui.fit()
+
+    return sum(seconds(replicate)[0] for _ in range(num)) / num
+
+
+def measure(name):
+    if name in MEMORY:
+        setup, num = MEMORY[name]
+        elapsed, _ = seconds(calc_ppp, *setup(), num=num, rng=1, numcores=1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        return f"{num:,} replicates in {elapsed:.0f} s, peak memory {peak:.2f} GB"
+    if name == "cores":
+        models = setups.reference_case()
+        one, two = (seconds(calc_ppp, *models, num=50_000, rng=1, numcores=cores)[0] for cores in (1, 2))
+        return f"50,000 replicates in {one:.2f} s on one core and {two:.2f} s on two: {one / two:.2f} times"
+    setup, num, peer_num = CASES[name]
+    ours = seconds(calc_ppp, *setup(), num=num, rng=1, numcores=1)[0] / num
+    ui.set_rng(np.random.default_rng(1))
+    peer = (joint_loop_per_replicate if name == "joint" else plot_pvalue_per_replicate)(*setup(), peer_num)
+    return f"num={num:,}: {ours * 1e3:.3f} ms against Sherpa's {peer * 1e3:.0f} ms: {peer / ours:,.0f} times"
+
+
+def main():
+    names = sys.argv[1:] or [name for name in [*CASES, "cores", *MEMORY] if name != "xspec"]
+    if len(names) == 1:
+        print(f"{names[0]}: {measure(names[0])}", flush=True)
+        return
+    # A process for each, so that none profits from another's warm caches or inherits its peak memory.
+    for name in names:
+        subprocess.run([sys.executable, "-m", __spec__.name, name], check=True)
+
+
+if __name__ == "__main__":
+    main()

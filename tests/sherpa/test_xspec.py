@@ -1,0 +1,44 @@
+import pytest
+from sherpa.astro import ui
+
+from .. import setups
+from .checks import assert_sherpa_agrees, run
+
+pytestmark = pytest.mark.xspec
+
+
+def test_sherpas_own_absorption_case():
+    ui.load_pha(setups.xray("3c273.pi"))
+    ui.set_stat("wstat")
+    ui.notice(0.5, 6)
+    pl, gas = setups.component("xspowerlaw", "pl"), setups.component("xsphabs", "gas")
+    result = run(pl, gas * pl, num=4000)
+    assert (result.null_statistic, result.alt_statistic) == pytest.approx((37.216614, 35.862671), abs=2e-5)
+    # Half of the chi-square tail beyond T = 1.354, to the accuracy of that limit at 700 counts.
+    assert result.pvalue == pytest.approx(0.122, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("xsgaussian", {}), ("xsgaussian", {"Sigma": [0]}), ("xsgabs", {"Sigma": [0.05]}), ("xsedge", {})],
+)
+def test_components_with_their_default_limits(kind, settings):
+    null, _ = setups.xspec_continuum()
+    extra = setups.component(kind, "extra", **settings)
+    alternative = null + extra if kind == "xsgaussian" else null * extra
+    result = run(null, alternative)
+    position = "extra.edgeE" if kind == "xsedge" else "extra.LineE"
+    assert result.search_ranges[position] == pytest.approx((0.5, 7), abs=0.02)
+    for name, limits in result.search_ranges.items():
+        ui.get_par(name).set(result.alt_fit[name], *limits)
+    assert_sherpa_agrees(result, null, alternative)
+
+
+def test_workers_see_the_sessions_abundances():
+    null, alternative = setups.xspec_continuum()
+    previous = ui.get_xsabund()
+    ui.set_xsabund("wilm")
+    try:
+        assert run(null, alternative, num=1500) == run(null, alternative, num=1500, numcores=2)
+    finally:
+        ui.set_xsabund(previous)

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+
+from astro_plr.core.arrays import row_norm
+from astro_plr.core.model import Axis
+from astro_plr.fitting import scan
+from astro_plr.fitting.compiled import compile_model
+from astro_plr.fitting.layout import Layout
+from astro_plr.fitting.separation import Separator
+from astro_plr.fitting.shapes import Differenced
+from astro_plr.fitting.shifts import ShiftBank
+from astro_plr.fitting.steps import box_step
+from astro_plr.fitting.table import Table
+
+from . import toys
+from .toys import X
+
+
+@given(st.integers(0, 2**32), st.integers(1, 6))
+def test_box_step_is_bounded_least_squares(seed, size):
+    rng = np.random.default_rng(seed)
+    design, target = rng.normal(size=(12, size)), 3 * rng.normal(size=12)
+    lower, upper = -rng.random(size) * rng.integers(2, size=size), rng.random(size) + 0.01
+    step = box_step((design.T @ target)[None], (design.T @ design)[None], lower[None], upper[None])[0]
+    np.testing.assert_allclose(step, optimize.lsq_linear(design, target, (lower, upper), "bvls").x, atol=1e-6)
+
+
+def lines(points):
+    return toys.bump(points[:, :1], points[:, 1:])
+
+
+def line_table(function=lines, allowance=np.inf):
+    exact = Differenced(function, np.array([1e-3, 1e-3]), np.array([0, 0.2]), np.array([10, 2]))
+    return Table(
+        exact, [np.array([0, 5, 10.0]), np.array([0.2, 2])], X.size, row_norm, 1e-4, allowance
+    ), exact
+
+
+POINTS = np.random.default_rng(0).uniform([0, 0.2], [10, 2], (300, 2))
+
+
+def test_table_meets_its_tolerance():
+    table, exact = line_table()
+    ours, true = table(POINTS, True), exact(POINTS, True)
+    assert (row_norm(ours - true) / row_norm(true))[:, 0].max() < 1e-3
+    assert (row_norm(ours - true) / row_norm(true))[:, 1:].max() < 2e-2
+
+
+def test_table_does_not_depend_on_what_was_asked_before():
+    first, second = line_table()[0], line_table()[0]
+    first(POINTS[::-1], False)
+    np.testing.assert_array_equal(first(POINTS[:20], True), second(POINTS[:20], True))
+
+
+def test_table_calls_the_true_function_outside_its_edges_and_when_it_does_not_pay():
+    outside = np.array([[11.0, 1.0]])
+    np.testing.assert_array_equal(line_table()[0](outside, False)[:, 0], lines(outside))
+    np.testing.assert_array_equal(line_table(allowance=100)[0](POINTS, False)[:, 0], lines(POINTS))
+
+
+@pytest.mark.parametrize(
+    ("function", "amplitudes"),
+    [
+        (lambda a, b, c: a + b * toys.bump(c), ["a", "b"]),
+        (lambda a, b, c: a * b * toys.bump(c), ["a"]),
+        (lambda a, b, c: 3 + a * np.exp(-1e-9 * b * X) / c, ["a"]),
+        (lambda a, b, c: np.exp(-1e-4 * a * X) + np.float32(b) * toys.bump(c).astype("f4"), ["b"]),
+        (lambda a, b, c: np.abs(a) * X + b**2 * c**2, []),
+    ],
+)
+def test_amplitudes_are_found_by_probing(function, amplitudes):
+    model = toys.model(toys.part("f", function, a=2.0, b=(3.0, 0, np.inf), c=(4.0, 1, 9)))
+    compiled = compile_model(model, Separator(), model.parameters.values[None])
+    assert [
+        name for name, length in model.parameters.named(compiled.lengths).items() if length == np.inf
+    ] == amplitudes
+    theta = np.array([[-1.5, 0.2, 7.0], [30, 5, 2]])
+    np.testing.assert_allclose(compiled.predict(theta), model.predict(theta), rtol=1e-5, atol=1e-6)
+
+
+def test_positions_and_widths_are_recognised_whatever_their_names():
+    line = toys.part("line", lambda a, b, c: a * toys.bump(c, b), a=1.0, b=(1e3, 1e-38, np.inf), c=-50.0)
+    ranges = Layout(toys.nested(toys.slope(), line, toys.gaussian_noise(20 + np.sin(X)))).search_ranges
+    assert ranges["c"] == (0, 10)
+    assert 0.02 <= ranges["b"][0] <= 0.1
+    assert ranges["b"][1] == 2.5
+
+
+def test_fft_scan_finds_what_the_stored_templates_find(monkeypatch):
+    y, x = (axis.ravel() for axis in np.mgrid[:28, :32].astype(float))
+    inside = np.hypot(x - 15, y - 13) < 14
+    x, y = x[inside], y[inside]
+
+    def spot(flux, x0, y0):
+        return flux * np.exp(-((x - x0) ** 2 + (y - y0) ** 2) / 6)
+
+    hypotheses = toys.nested(
+        toys.part("sky", lambda level: level, x.size, level=(1.0, 0, np.inf)),
+        toys.part("spot", spot, x.size, flux=(1.0, 0, np.inf), x0=(9, 5, 25), y0=(9, 4, 22)),
+        toys.poisson_noise(np.random.default_rng(3).poisson(0.8, x.size)),
+        [Axis(x, x.min(), x.max(), 1), Axis(y, y.min(), y.max(), 1)],
+    )
+    stored = toys.ppp(hypotheses, 200)
+    monkeypatch.setattr(scan, "_FFT_PAYS_ABOVE", 0)
+    assert isinstance(Layout(hypotheses).scans[0].bank, ShiftBank)
+    shifted = toys.ppp(hypotheses, 200)
+    assert shifted.statistic == pytest.approx(stored.statistic, abs=1e-4)
+    assert (np.abs(shifted.null_distribution - stored.null_distribution) > 0.05).sum() <= 2

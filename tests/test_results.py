@@ -1,0 +1,87 @@
+import dataclasses
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import QTable
+from matplotlib.figure import Figure
+from scipy import stats
+
+import astro_plr
+
+from . import toys
+from .test_ppp import NOISE, free_line
+
+
+@pytest.fixture(scope="module")
+def result():
+    found = toys.ppp(toys.nested(toys.slope(), free_line(), toys.gaussian_noise(20 + NOISE)), 300)
+    return dataclasses.replace(found, alt_model="<b>λ</b> $\\oops$")
+
+
+def test_pvalue_and_sigma(result):
+    assert result.pvalue == ((result.null_distribution >= result.statistic).sum() + 1) / 301
+    assert result.sigma == pytest.approx(stats.norm.isf(result.pvalue))
+    assert (result.n_failed, result.weights, result.search_ranges) == (0, None, {"at": (1, 9)})
+
+
+def test_immutable(result):
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.statistic = 0
+    with pytest.raises(ValueError, match="read-only"):
+        result.null_distribution[0] = 0
+    with pytest.raises(TypeError):
+        result.alt_fit["at"] = 0
+    assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_names_stay_text(result, tmp_path):
+    assert "&lt;b&gt;λ" in result._repr_html_()
+    ax = result.plot(Figure().subplots())
+    ax.figure.savefig(tmp_path / "plot.png")
+    labels = " ".join(text.get_text() for text in ax.get_legend().get_texts())
+    assert all(word in labels for word in ("simulations", "naive", f"T = {result.statistic:.2f}"))
+
+
+def test_table(result, tmp_path):
+    result.to_table().write(tmp_path / "result.ecsv")
+    table = QTable.read(tmp_path / "result.ecsv")
+    assert (table["pvalue"][0], table.meta["seed"]) == (result.pvalue, 1)
+
+
+def test_file_round_trip_and_no_silent_overwrite(result, tmp_path):
+    path = tmp_path / "result.fits"
+    result.write(path)
+    assert astro_plr.read(path) == result
+    other = dataclasses.replace(result, null_draws=np.empty((300, 0)), diagnostics={"ess": np.inf})
+    with pytest.raises(FileExistsError):
+        other.write(path)
+    other.write(path, overwrite=True)
+    assert astro_plr.read(path) == other
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_and_newer_files(result, tmp_path):
+    path = tmp_path / "result.fits"
+    result.write(path)
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:5760], whole[:-3000], whole[:-3000] + b"\x01" + whole[-2999:]):
+        path.write_bytes(damaged)
+        with pytest.raises(astro_plr.InputError, match="truncated, damaged"):
+            astro_plr.read(path)
+    path.write_bytes(whole)
+    with fits.open(path, "update", checksum=True) as file:
+        file[0].header["PLRFMT"] = 99
+    with pytest.raises(astro_plr.InputError, match="newer"):
+        astro_plr.read(path)
+
+
+def test_without_sherpa_the_import_says_how_to_get_it():
+    code = "import sys; sys.modules['sherpa'] = None; import astro_plr; import astro_plr.sherpa"
+    assert (
+        "pip install '.[sherpa]'"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )

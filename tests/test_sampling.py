@@ -1,0 +1,88 @@
+"""One acceptance suite for every sampler."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from astro_plr import ConvergenceError, InputError
+from astro_plr.sampling import SliceSampler, Target, sample
+
+SAMPLERS = ["slice"]
+
+
+def target(log_density, centre, covariance, lower=-np.inf, upper=np.inf):
+    size = len(centre)
+    limits = (np.broadcast_to(np.array(end, float), size) for end in (lower, upper))
+    return Target(
+        tuple("abcdefgh"[:size]), log_density, *limits, np.array(centre, float), np.array(covariance, float)
+    )
+
+
+def follows(chains, values, distribution):
+    """A Kolmogorov-Smirnov test at the 0.1% level, with the effective sample size."""
+    return stats.kstest(values, distribution.cdf).statistic < 1.95 / np.sqrt(min(chains.ess, len(values)))
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_correlated_gaussian_with_unlike_scales(sampler):
+    scale = np.array([1e-6, 1e3])
+
+    def log_density(points):
+        return stats.multivariate_normal([0, 0], [[1, 0.99], [0.99, 1]]).logpdf(points / scale).reshape(-1)
+
+    chains = sample(target(log_density, scale, np.diag(scale**2)), np.random.default_rng(1), sampler)
+    a, b = (chains.flat / scale).T
+    assert chains.rhat <= 1.01
+    assert follows(chains, a, stats.norm())
+    assert follows(chains, a - b, stats.norm(scale=0.02**0.5))
+    assert not follows(chains, a, stats.norm(0.3))
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_density_that_peaks_at_a_limit(sampler):
+    chains = sample(target(lambda p: -p[:, 0], [0], [[1]], 0, 40), np.random.default_rng(2), sampler)
+    assert follows(chains, chains.flat[:, 0], stats.expon())
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_banana(sampler):
+    def log_density(points):
+        return -0.5 * (points[:, 0] ** 2 + ((points[:, 1] - points[:, 0] ** 2) / 0.7) ** 2)
+
+    chains = sample(target(log_density, [0, 0], np.eye(2), -30, 30), np.random.default_rng(3), sampler)
+    assert follows(chains, chains.flat[:, 0], stats.norm())
+
+
+def test_two_modes_get_their_weights():
+    def log_density(points):
+        return np.logaddexp(
+            stats.norm.logpdf(points[:, 0], -4, 0.1), np.log(3) + stats.norm.logpdf(points[:, 0], 4)
+        )
+
+    chains = sample(target(log_density, [0], [[16]]), np.random.default_rng(4))
+    assert (chains.flat < -3).mean() == pytest.approx(0.25, abs=4 * np.sqrt(0.25 * 0.75 / chains.ess))
+
+
+def test_an_improper_density_fails_and_names_the_parameter():
+    with pytest.raises(ConvergenceError, match="b has R-hat"):
+        sample(
+            target(lambda p: -(p[:, 0] ** 2), [0, 0], np.eye(2)),
+            np.random.default_rng(5),
+            SliceSampler(runs=3),
+        )
+
+
+def test_a_users_sampler_is_held_to_the_same_standard():
+    class Exact:
+        def __init__(self, offsets):
+            self.offsets = offsets
+
+        def run(self, target, rng):
+            yield rng.normal(size=(4, 1000, 1)) + np.reshape(self.offsets, (4, 1, 1))
+
+    normal = target(lambda p: -0.5 * p[:, 0] ** 2, [0], [[1]])
+    assert sample(normal, np.random.default_rng(6), Exact([0, 0, 0, 0])).sampler == "Exact"
+    with pytest.raises(ConvergenceError):
+        sample(normal, np.random.default_rng(6), Exact([0, 0, 0, 1]))
+    with pytest.raises(InputError, match="sampler must be"):
+        sample(normal, np.random.default_rng(6), "gibbs")
