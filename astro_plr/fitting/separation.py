@@ -90,7 +90,8 @@ def varied(point: Array, column: int | list[int], values: Array) -> Array:
 def _nearby(parameter: Parameter, value: float) -> Array:
     """Three distinct values within the limits, of about the size of ``value``."""
     size = min(abs(value) or 1.0, parameter.upper - parameter.lower)
-    if value + 0.5 * size > parameter.upper:
+    # Downwards where possible, which keeps a line on the model's grid.
+    if value - 0.5 * size >= parameter.lower:
         size = -size
     return np.clip(value + size * np.array([0, 0.19, 0.5]), parameter.lower, parameter.upper)
 

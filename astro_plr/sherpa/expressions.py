@@ -24,6 +24,11 @@ def contains(model: models.Model, kinds: type | tuple[type, ...]) -> bool:
     return any(isinstance(part, kinds) for part in model.get_parts())
 
 
+def _top_energy(grid: tuple[Array, ...]) -> float:
+    """XSPEC models take a descending grid for wavelengths."""
+    return float(hc / grid[0][-1] if grid[0][0] > grid[0][-1] else grid[-1][-1])
+
+
 class Translator:
     """Translates the full models of some data sets. What two hypotheses share, their translations share."""
 
@@ -121,6 +126,8 @@ class Translator:
 
             def function(values: Array) -> Array:
                 private.assign(free, values.tolist())
+                if type(model).__name__ == "XSgabs" and model.LineE.val >= _top_energy(grid):
+                    raise ValueError("XSPEC 12.15 corrupts memory when this line lies above the energy grid")
                 return model.calc([parameter.val for parameter in parameters], *grid, **keywords)
 
             if not isinstance(model, models.CompositeModel) and hasattr(model, "cache"):

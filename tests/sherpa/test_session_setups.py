@@ -186,7 +186,7 @@ def test_pile_up():
 
 def load_plain(session, errors=None):
     x = np.linspace(0, 20, 81)
-    session.load_arrays(1, x, np.random.default_rng(4).poisson(6 + 5 * np.exp(-((x - 12) ** 2))))
+    session.load_arrays(1, x, np.random.default_rng(4).poisson(6 + 12 * np.exp(-((x - 12) ** 2))))
     session.set_staterror(errors) if errors else session.set_stat("cstat")
     return x
 
