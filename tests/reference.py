@@ -6,15 +6,14 @@ It shares nothing with the fitter, and has its own formulas for the statistics.
 from itertools import product
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import integrate, ndimage, optimize
 from scipy.special import xlogy
 from sherpa.astro import ui
 from threadpoolctl import threadpool_limits
 
 from astro_plr.core.statistics import ChiSquare, OnOff
-from astro_plr.fitting.ratio import LikelihoodRatio
 from astro_plr.inference.options import Options
-from astro_plr.inference.ppp import prepare_replicates
+from astro_plr.inference.replicates import Replicates
 from astro_plr.sherpa.hypotheses import build_hypotheses
 
 from . import setups
@@ -149,9 +148,34 @@ def compare(name, num):
     """The observed T of a set-up, and T for the same replicates by the tuned path and by the reference."""
     hypotheses = build_hypotheses(ui._session, *getattr(setups, name)())
     with threadpool_limits(1):
-        ratio = LikelihoodRatio(hypotheses, 10_000)
-        simulator, _ = prepare_replicates(ratio, Options(seed=1))
+        replicates = Replicates(hypotheses, Options(seed=1))
+        ratio, simulator = replicates.ratio, replicates.simulator
         data, truth = simulator(num, np.random.default_rng(2))
         reference = Reference(hypotheses, *CASES[name], simulator.draws.std(0))
         slow = np.array([reference(*pair) for pair in zip(data, truth, strict=True)])
-        return ratio.fit_observed(simulator.draws).statistic, ratio(data, truth)[:, 0], slow
+        return replicates.observed.statistic, ratio(data, truth)[:, 0], slow
+
+
+def position_quadrature(hypotheses, most_flux):
+    """For a power law and one line: positions, their posterior weights and ln BF, by direct integration."""
+    counts, fit = hypotheses.likelihood.observed[0, 0], hypotheses.alternative
+    line = np.zeros((1101, 4))
+    line[:, 2], line[:, 3] = np.linspace(1, 6.5, 1101), 1
+    fluxes = np.linspace(0, np.sqrt(most_flux), 61) ** 2
+    templates = fit.predict(line)
+    # Gauss-Hermite nodes about the null's fit, wide enough for the pull of a line.
+    centre = polish(
+        hypotheses.null, lambda mean: cstat(counts, mean), None, np.array([1.7, 7e-5]), np.array([0.03, 1e-6])
+    )[1]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+    log_weights = np.log(weights) + nodes**2 / 2
+    null, alternative = -np.inf, np.full((len(line), len(fluxes)), -np.inf)
+    for (i, u), (j, v) in product(enumerate(nodes), repeat=2):
+        mean = hypotheses.null.predict((centre + np.array([0.027 * u, 6e-7 * u + 1.15e-6 * v]))[None])[0]
+        base = log_weights[i] + log_weights[j] - cstat(counts, mean) / 2
+        gains = np.array(
+            [np.log1p(flux * templates / mean) @ counts - flux * templates.sum(1) for flux in fluxes]
+        )
+        null, alternative = np.logaddexp(null, base), np.logaddexp(alternative, base + gains.T)
+    density = integrate.simpson(np.exp(alternative - null), x=fluxes) / most_flux
+    return line[:, 2], density / density.sum(), -np.log(integrate.trapezoid(density) / (len(density) - 1))

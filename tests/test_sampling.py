@@ -1,13 +1,21 @@
 """One acceptance suite for every sampler."""
 
+from dataclasses import replace
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from astro_plr import ConvergenceError, InputError
 from astro_plr.sampling import SliceSampler, Target, sample
+from astro_plr.sampling.mixture import Mixture
 
-SAMPLERS = ["slice"]
+SAMPLERS = ["slice", "emcee", "nested"]
+if find_spec("sherpa"):
+    import astro_plr.sherpa  # noqa: F401
+
+    SAMPLERS.append("sherpa")
 
 
 def target(log_density, centre, covariance, lower=-np.inf, upper=np.inf):
@@ -28,7 +36,8 @@ def test_correlated_gaussian_with_unlike_scales(sampler):
     scale = np.array([1e-6, 1e3])
 
     def log_density(points):
-        return stats.multivariate_normal([0, 0], [[1, 0.99], [0.99, 1]]).logpdf(points / scale).reshape(-1)
+        a, b = (points / scale).T
+        return -0.5 * (a**2 + (b - 0.99 * a) ** 2 / (1 - 0.99**2))
 
     chains = sample(target(log_density, scale, np.diag(scale**2)), np.random.default_rng(1), sampler)
     a, b = (chains.flat / scale).T
@@ -53,14 +62,34 @@ def test_banana(sampler):
     assert follows(chains, chains.flat[:, 0], stats.norm())
 
 
-def test_two_modes_get_their_weights():
+def two_modes():
     def log_density(points):
-        return np.logaddexp(
-            stats.norm.logpdf(points[:, 0], -4, 0.1), np.log(3) + stats.norm.logpdf(points[:, 0], 4)
-        )
+        x = points[:, 0]
+        return np.logaddexp(np.log(10) - 0.5 * ((x + 4) / 0.1) ** 2, np.log(3) - 0.5 * (x - 4) ** 2)
 
-    chains = sample(target(log_density, [0], [[16]]), np.random.default_rng(4))
+    return target(log_density, [0], [[16]])
+
+
+def assert_a_quarter_on_the_left(chains):
     assert (chains.flat < -3).mean() == pytest.approx(0.25, abs=4 * np.sqrt(0.25 * 0.75 / chains.ess))
+
+
+def test_the_slice_sampler_finds_two_modes_unaided():
+    assert_a_quarter_on_the_left(sample(two_modes(), np.random.default_rng(4)))
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_guide_with_the_wrong_weights_gives_the_right_ones(sampler):
+    guide = Mixture(np.array([0.7, 0.3]), np.array([[-4.05], [3.5]]), np.array([[[0.15]], [[1.2]]]))
+    assert_a_quarter_on_the_left(sample(replace(two_modes(), guide=guide), np.random.default_rng(4), sampler))
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_one_seed_gives_one_chain(sampler):
+    normal = target(lambda p: -0.5 * p[:, 0] ** 2, [0], [[1]])
+    np.testing.assert_array_equal(
+        *(sample(normal, np.random.default_rng(7), sampler).draws for _ in range(2))
+    )
 
 
 def test_an_improper_density_fails_and_names_the_parameter():

@@ -7,9 +7,11 @@ from astro_plr.core.likelihood import Likelihood
 from astro_plr.core.model import Axis, Component, Fold, Model, Path, Sum
 from astro_plr.core.noise import Counts, Gaussian
 from astro_plr.core.parameters import Parameter, Parameters
+from astro_plr.core.priors import Prior
 from astro_plr.core.problem import Hypotheses
 from astro_plr.core.statistics import ChiSquare, Poisson
 from astro_plr.inference.options import Options
+from astro_plr.inference.plr import posterior_likelihood_ratio
 from astro_plr.inference.ppp import calibrate_likelihood_ratio
 
 X = np.linspace(0, 10, 101)
@@ -52,6 +54,19 @@ def nested(continuum, extra, likelihood, axes=None):
 
 def ppp(hypotheses, num, seed=1, **options):
     return calibrate_likelihood_ratio(hypotheses, Options(seed, num, **{"numcores": 1} | options))
+
+
+def plr(hypotheses, seed=1, **options):
+    return posterior_likelihood_ratio(hypotheses, Options(seed, numcores=1, **options))
+
+
+def with_priors(component, **priors):
+    """Each prior is a frozen distribution, or a function that gives a density."""
+
+    def prior(name):
+        return (Prior.from_density if callable(priors[name]) else Prior.from_distribution)(name, priors[name])
+
+    return component[0], [p.with_prior(prior(p.name)) if p.name in priors else p for p in component[1]]
 
 
 def assert_share(hits, expected):

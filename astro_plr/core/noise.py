@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array
 from .background import Background
 from .errors import InputError
-from .statistics import ChiSquare, OnOff, Poisson
+from .statistics import ChiSquare, OnOff, Poisson, log_likelihood
 
 # Files that store rates give counts that are whole only to single precision.
 _WHOLE_TOLERANCE = 1e-3
@@ -88,10 +88,7 @@ class Counts:
         return OnOff(variance / mean), np.array([[self.counts, mean**2 / variance]])
 
     def log_likelihood(self, mean: Array) -> Array:
-        statistic, data = self._posterior_form
-        # The allowance is for interpolation error where a model is next to zero.
-        possible = statistic.headroom(data, mean).min(-1) > -1e-6
-        return np.where(possible, -0.5 * statistic.value(data, mean), -np.inf)
+        return log_likelihood(*self._posterior_form, mean)
 
     def variance(self, mean: Array) -> Array:
         total = np.abs(mean) + sum(b.alpha * (1 + b.alpha) * b.shape / b.rate for b in self.backgrounds)

@@ -13,7 +13,10 @@ from .priors import Prior
 
 @dataclass(frozen=True)
 class Parameter:
-    """One free parameter. ``kind`` is the same for its twin in another instance of its component."""
+    """One free parameter. ``kind`` is the same for its twin in another instance of its component.
+
+    A ``vague`` parameter has a limit that nobody chose, so its limits are not a prior that can be normalised.
+    """
 
     name: str
     value: float
@@ -21,6 +24,17 @@ class Parameter:
     upper: float = np.inf
     prior: Prior | None = None
     kind: str = ""
+    vague: bool = False
+
+    @property
+    def prior_description(self) -> str:
+        return f"{self.prior.description if self.prior else 'flat'} on [{self.lower:g}, {self.upper:g}]"
+
+    def log_prior_mass(self, typical: Array) -> float:
+        """The log of the prior's integral, infinite if it is improper. ``typical`` are values that it allows."""
+        if self.prior is not None:
+            return self.prior.log_mass(self.lower, self.upper, typical)
+        return np.inf if self.vague else float(np.log(self.upper - self.lower))
 
     def within(self, lower: float, upper: float) -> "Parameter":
         """This parameter with its limits narrowed to an interval."""

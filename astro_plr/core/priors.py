@@ -17,6 +17,31 @@ class Prior:
     log_density: Callable[[Array], Array]
     description: str
     support: tuple[float, float] = (-np.inf, np.inf)
+    distribution: Any = None
+
+    def log_mass(self, lower: float, upper: float, typical: Array) -> float:
+        """The log of the density's integral between two limits, infinite if it diverges."""
+        if self.distribution is not None:
+            tails = (
+                np.diff(self.distribution.cdf([lower, upper])),
+                np.diff(self.distribution.sf([upper, lower])),
+            )
+            return float(np.log(np.max(tails)))
+        centre, scale = np.median(typical), np.std(typical)
+
+        def integral(decades: float) -> float:
+            # Nodes crowd towards the typical values and towards the limits, where a density may be singular.
+            distances = scale * 10 ** np.arange(-decades, decades, 0.005)
+            nodes = np.concatenate(
+                [centre - distances, centre + distances, lower + distances, upper - distances]
+            )
+            nodes = np.unique(nodes[(nodes > lower) & (nodes < upper) & np.isfinite(nodes)])
+            with np.errstate(all="ignore"):
+                density = np.exp(self.log_density(nodes))
+            return float(np.log(np.diff(nodes) @ (density[1:] + density[:-1]) / 2))
+
+        near, far = integral(7), integral(11)
+        return far if abs(far - near) < 0.01 else np.inf
 
     @classmethod
     def from_distribution(cls, name: str, distribution: Any) -> "Prior":
@@ -32,7 +57,7 @@ class Prior:
         lower, upper = distribution.support()
         if not lower < upper:
             raise InputError(f"The prior of {name}, {description}, has invalid arguments.")
-        return cls(distribution.logpdf, description, (float(lower), float(upper)))
+        return cls(distribution.logpdf, description, (float(lower), float(upper)), distribution)
 
     @classmethod
     def from_density(cls, name: str, density: Callable[[float], Any]) -> "Prior":

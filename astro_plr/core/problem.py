@@ -9,6 +9,7 @@ from .arrays import Array, chunks
 from .likelihood import Likelihood
 from .model import Axis, Model
 from .parameters import Parameters
+from .statistics import log_likelihood
 
 
 class Problem(Protocol):
@@ -58,8 +59,23 @@ class BinnedProblem:
 
 
 @dataclass(frozen=True)
+class StatisticProblem(BinnedProblem):
+    """The same, with the fit statistic as the likelihood: what a likelihood ratio's posterior refers to."""
+
+    def log_likelihood(self, theta: Array) -> Array:
+        out = np.empty(len(theta))
+        for rows in chunks(len(theta), self.model.size):
+            mean = self.model.predict(theta[rows])
+            out[rows] = log_likelihood(self.likelihood.statistic, self.likelihood.observed, mean)
+        return out
+
+
+@dataclass(frozen=True)
 class Hypotheses:
-    """What a front end hands over: two models of the same data. Equal names mean one parameter."""
+    """What a front end hands over: two models of the same data. Equal names mean one parameter.
+
+    A goodness-of-fit test has one model, which is then both ``null`` and ``alternative``.
+    """
 
     null: Model
     alternative: Model

@@ -35,6 +35,15 @@ class Statistic(Protocol):
         """How far each bin's mean can fall before it predicts negative counts."""
 
 
+def log_likelihood(statistic: Statistic, data: Array, mean: Array) -> Array:
+    """Minus half the statistic, or minus infinity where the mean predicts negative counts."""
+    values = -0.5 * statistic.value(data, mean)
+    # The allowance is for interpolation error where a model is next to zero.
+    if statistic.counts and mean.min() < -1e-6:
+        values[statistic.headroom(data, mean).min(-1) < -1e-6] = -np.inf
+    return values
+
+
 def _saturated(counts: Array) -> Array:
     return 2 * row_dot(counts, np.log(counts + _LEAST_MEAN) - 1)
 

@@ -14,7 +14,7 @@ from .compiled import compile_model
 from .local import covariance, fit_observed, information
 from .scan import Scan
 from .separation import Separator
-from .structure import Prober, switched_off
+from .structure import Prober, Structure, switched_off
 from .templates import Templates
 
 
@@ -31,9 +31,12 @@ class Layout:
         for model in (self.null, self.alternative):
             _check_start(model)
         self._fit_null()
-        prober = Prober(self.null, self.alternative, self.centre, self.inverse_errors, self._axes)
-        self.structure = prober.structure()
-        self.reference = switched_off(prober.theta, self.structure.switches)
+        if self.alternative is self.null:
+            self.structure, self.reference = Structure((), list(range(len(self.centre)))), self.centre.copy()
+        else:
+            prober = Prober(self.null, self.alternative, self.centre, self.inverse_errors, self._axes)
+            self.structure = prober.structure()
+            self.reference = switched_off(prober.theta, self.structure.switches)
         self.anchors: Array = self.reference[None]
         if self.structure.shared is None:
             self._fit_base()

@@ -49,12 +49,20 @@ def _clear_of_walls(model: CompiledModel, likelihood: Likelihood, theta: Array, 
     return theta[0]
 
 
+def minimum_at(model: Model, likelihood: Likelihood, theta: Array) -> float:
+    """The true model's statistic on the observed data, in the statistic's own units."""
+    statistic, data = likelihood.statistic, likelihood.observed
+    return float((statistic.value(data, model.predict(theta[None])) + statistic.offset(data))[0])
+
+
 def information(model: CompiledModel, likelihood: Likelihood, theta: Array) -> Array:
     """The Fisher information, made invertible by how far each parameter can sensibly go."""
     mean, jacobian = model.linearise(theta[None])
     whitened = jacobian[0] * likelihood.inverse_errors(mean[0])
     fisher = whitened @ whitened.T
-    extent = np.minimum(model.lengths, model.parameters.upper - model.parameters.lower)
+    extent = np.minimum(
+        np.where(model.lengths > 0, model.lengths, np.inf), model.parameters.upper - model.parameters.lower
+    )
     loose = np.divide(1, extent**2, out=np.ones_like(extent), where=extent > 0) + 1e-8 * np.diag(fisher)
     return fisher + np.diag(np.where(loose > 0, loose, 1))
 

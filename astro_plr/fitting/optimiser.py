@@ -48,6 +48,8 @@ class Optimiser:
     tolerance: float = 2e-3
     iterations: int = 100
     wall: float = 1e5
+    prior_steps: Array | None = None
+    """Where these are not zero, the fit includes the parameter's prior, differenced with that step."""
 
     def minimise(
         self,
@@ -61,7 +63,21 @@ class Optimiser:
 
         With ``to_beat``, one statistic for each data set, fits that cannot beat it or each other stop early.
         """
+        return self.expand(data, start, reach, owners, to_beat)[0]
+
+    def expand(
+        self,
+        data: Array,
+        start: Array,
+        reach: Array,
+        owners: Indices | None = None,
+        to_beat: Array | None = None,
+    ) -> tuple[Fits, "Expansion"]:
+        """As `minimise`, with the quadratic form of the log-likelihood about where each fit ended."""
         owners = np.arange(len(start)) if owners is None else owners
+        final = Expansion(
+            np.empty(len(start)), np.empty(start.shape), np.empty((*start.shape, start.shape[1]))
+        )
         to_beat = None if to_beat is None else to_beat.copy()
         reach = np.broadcast_to(reach, start.shape)
         limits = self.model.parameters
@@ -71,8 +87,18 @@ class Optimiser:
         for rows in chunks(len(start), 2 * max(start.shape[1], 1) * self.model.size):
             # A trial step may overflow a model. That makes it a bad step, which is rejected like any other.
             with np.errstate(over="ignore", invalid="ignore"):
-                _Descent(self, data, owners[rows], reach[rows], fits[rows]).run(to_beat)
-        return fits
+                view = Expansion(final.value[rows], final.slope[rows], final.curvature[rows])
+                _Descent(self, data, owners[rows], reach[rows], fits[rows]).run(to_beat, view)
+        return fits, final
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The statistic at some points, with the slope and minus the curvature of the log-likelihood."""
+
+    value: Array
+    slope: Array
+    curvature: Array
 
 
 @dataclass
@@ -108,7 +134,7 @@ class _Descent:
         self.rows = np.arange(count)
         self.point = self._evaluate(self.rows, fits.theta.copy())
 
-    def run(self, to_beat: Array | None) -> None:
+    def run(self, to_beat: Array | None, final: Expansion) -> None:
         fits, tolerance = self.fits, self.settings.tolerance
         record, idle = np.full(len(self.rows), np.inf), np.zeros(len(self.rows), int)
         for iteration in range(self.settings.iterations + 1):
@@ -134,6 +160,11 @@ class _Descent:
                 point.theta,
                 point.value - gain * (arrived & ~self.walled[rows]),
             )
+            final.value[rows], final.slope[rows], final.curvature[rows] = (
+                point.value,
+                point.slope,
+                point.curvature,
+            )
             fits.converged[rows] = finished & np.isfinite(point.value)
             if finished.all() or iteration == self.settings.iterations:
                 break
@@ -152,6 +183,16 @@ class _Descent:
             penalty[low] = settings.wall * row_dot(depth, depth)
             self.walled[rows[low]] |= penalty[low] > 1e-6
         value = statistic.value(data, mean) + penalty
+        if settings.prior_steps is not None:
+            for column in np.flatnonzero(settings.prior_steps):
+                prior, step = settings.model.parameters[column].prior, settings.prior_steps[column]
+                below, here, above = (prior.log_density(theta[:, column] + k * step) for k in (-1, 0, 1))
+                smooth = np.isfinite(below + above)
+                value -= 2 * here
+                slope[:, column] += np.where(smooth, (above - below) / (2 * step), 0)
+                curvature[:, column, column] += np.where(
+                    smooth, np.maximum(2 * here - above - below, 0) / step**2, 0
+                )
         broken = ~np.isfinite(value + curvature.sum((1, 2)) + slope.sum(1))
         value[broken], penalty[broken], slope[broken], curvature[broken], jacobian[broken] = (
             np.inf,

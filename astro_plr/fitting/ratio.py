@@ -10,7 +10,7 @@ from ..core.problem import Hypotheses, Predictor
 from .compiled import CompiledModel
 from .fast import FastModels
 from .layout import Layout
-from .local import fit_observed
+from .local import fit_observed, minimum_at
 from .optimiser import Fits, Optimiser
 from .search import Progress, Search
 
@@ -66,7 +66,11 @@ class LikelihoodRatio:
 
         Each row holds T (NaN if a fit failed twice), the null's minimum, and the alternative's parameters.
         """
-        rows = np.arange(len(data))
+        return self.with_null_fits(data, truth)[0]
+
+    def with_null_fits(self, data: Array, truth: Array) -> tuple[Array, Array]:
+        """The same rows, and the null's best parameters."""
+        rows, null_theta = np.arange(len(data)), np.empty(truth.shape)
         out = np.empty((len(data), 2 + len(self.layout.reference)))
         for thorough in (False, True):
             null, found, _ = self.fit(data, truth, thorough)
@@ -77,10 +81,11 @@ class LikelihoodRatio:
                 null.value + self.likelihood.statistic.offset(data),
                 found.fits.theta,
             )
+            null_theta[rows] = null.theta
             rows, data, truth = rows[~converged], data[~converged], null.theta[~converged]
             if not rows.size:
                 break
-        return out
+        return out, null_theta
 
     def fit(self, data: Array, start: Array, thorough: bool = False) -> tuple[Fits, Progress, float]:
         """Both fits of each data set, and the margin that the search needed."""
@@ -146,16 +151,14 @@ class LikelihoodRatio:
         return True
 
     def _error_in_t(self, data: Array, null: Fits, alternative: Fits) -> float:
-        def statistic(null_model: Predictor, alternative_model: Predictor) -> Array:
+        def error(fast: Predictor, true: Predictor, fits: Fits) -> Array:
             value = self.likelihood.statistic.value
-            return value(data, null_model.predict(null.theta)) - value(
-                data, alternative_model.predict(alternative.theta)
-            )
+            return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))
 
         with np.errstate(invalid="ignore"):
-            errors = statistic(self.layout.null, self.layout.alternative) - statistic(
-                self.models.null, self.models.alternative
-            )
+            errors = error(self.models.null, self.layout.null, null)
+            if self.layout.structure.features or self.layout.structure.shared is None:
+                errors -= error(self.models.alternative, self.layout.alternative, alternative)
         errors = np.abs(errors[null.converged & alternative.converged])
         return float(np.sort(errors)[-2:].mean()) if errors.size else 0.0
 
@@ -182,8 +185,8 @@ class LikelihoodRatio:
             theta = fit_observed(
                 layout.alternative, self.likelihood, theta, models.separator, found.reach[0], models.stepped
             )
-        null_minimum, alternative_minimum = (
-            float((statistic.value(data, model.predict(best[None])) + statistic.offset(data))[0])
-            for model, best in ((layout.null, null_theta), (layout.alternative, theta))
+        minima = (
+            minimum_at(layout.null, self.likelihood, null_theta),
+            minimum_at(layout.alternative, self.likelihood, theta),
         )
-        return ObservedFits(null_theta, theta, null_minimum, alternative_minimum)
+        return ObservedFits(null_theta, theta, *minima)

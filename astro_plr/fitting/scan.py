@@ -102,7 +102,9 @@ class Scan:
         """The ``most`` highest local maxima for each data set, whose fit without the feature is ``mean``."""
         found = []
         for rows in chunks(len(mean), 8 * len(self._norms)):
-            gains, amplitudes = self._gains(data[rows], mean[rows])
+            gains, amplitudes, _ = self._gains(data[rows], mean[rows])
+            # Until the continuum is refitted, only the part that it cannot absorb is a safe start.
+            amplitudes = np.clip(amplitudes * self._unabsorbed, self._lowest, self._highest)
             gains = gains.reshape(len(gains), -1, self._switches).sum(2)
             peak = (gains > 0) | (gains == gains.max(1, keepdims=True))
             if not self.feature.switches:
@@ -118,8 +120,22 @@ class Scan:
             found.append(peaks[np.flatnonzero(peaks.rank < most)])
         return Peaks(*(np.concatenate([getattr(p, name) for p in found]) for name in Peaks.__annotations__))
 
-    def _gains(self, data: Array, mean: Array) -> tuple[Array, Array]:
-        """The fall in the statistic at each template's best amplitude, and an amplitude to start from.
+    def profile(self, data: Array, mean: Array) -> tuple[Array, Array, Array]:
+        """For one data set: T at each grid point, and roughly the centre and width of each switch's likelihood."""
+        gains, amplitude, slope = (rows[0].astype(float) for rows in self._gains(data, mean))
+        counts = np.where(self._skewed, 1 / np.abs(self._totals), 0)
+        variance = (1 + np.abs(amplitude) * counts) / self._unabsorbed + counts**2
+        # Against a limit the likelihood falls off exponentially.
+        side = (amplitude <= self._lowest).astype(float) - (amplitude >= self._highest)
+        push = np.abs(side) * (slope - amplitude * self._unabsorbed)
+        width = np.minimum((1 / variance + push**2) ** -0.5, (self._highest - self._lowest) / 2.5)
+        unit, shape = np.maximum(self._norms, 1e-300), (len(self.grid.points), self._switches)
+        centre, width = (amplitude + 0.7 * side * width) / unit, width * (1 - 0.3 * np.abs(side)) / unit
+        own = slice(len(self.feature.switches))
+        return gains.reshape(shape).sum(1), centre.reshape(shape)[:, own], width.reshape(shape)[:, own]
+
+    def _gains(self, data: Array, mean: Array) -> tuple[Array, Array, Array]:
+        """The fall in the statistic at each template's best amplitude, that amplitude, and the slope at none.
 
         On counts, Σ y ln(1 + a t / m) - a Σ t is replaced by the likelihood of a single bin that has the
         same slope and curvature at a = 0. That is exact for one count, and tends to the score test for many.
@@ -141,4 +157,4 @@ class Scan:
         safe = np.where(small, 1, skew)
         shape = np.where(small, 0.5 - skew / 3, (safe - np.log1p(safe)) / (safe * safe))
         gains = 2 * amplitude * (slope - curvature * amplitude * shape)
-        return gains, np.clip(amplitude * self._unabsorbed, self._lowest, self._highest)
+        return gains, amplitude, slope

@@ -8,13 +8,12 @@ from tqdm.auto import tqdm
 
 from ..core.arrays import Array
 from ..core.problem import Problem
-from .options import MOST_REPLICATES, Options
+from .options import MOST_REPLICATES, Options, Stream
 from .pvalues import tail_probability
 from .workers import Workers
 
 DEFAULT_PRECISION = 0.1
 _FEWEST_BY_DEFAULT, _MOST_BY_DEFAULT = 2_000, 20_000
-_REPLICATE_STREAM = 1
 
 Statistic = Callable[[Array, Array], Array]
 """Maps (data sets, their true parameters) to one row each: the statistic, NaN if it failed, then anything."""
@@ -33,7 +32,12 @@ class Simulator:
 
 
 def simulate_null(
-    simulator: Simulator, statistic: Statistic, observed: float, batch: int, options: Options
+    simulator: Simulator,
+    statistic: Statistic,
+    observed: float,
+    batch: int,
+    options: Options,
+    stream: Stream = Stream.REPLICATES,
 ) -> tuple[Array, Array]:
     """The statistic's rows and the true parameters, for ``num`` replicates or until the p-value is precise.
 
@@ -43,12 +47,9 @@ def simulate_null(
     sizes: list[int] = []
 
     def job(index: int) -> tuple[Array, Array]:
-        data, truth = simulator(sizes[index], options.stream(_REPLICATE_STREAM, index))
+        data, truth = simulator(sizes[index], options.stream(stream, index))
         rows = statistic(data, truth)
-        values = rows[:, 0]
-        values[np.isnan(values)] = np.inf
-        # With few counts a replicate can repeat the observed data; rounding must not break that tie.
-        values[(values < observed) & (values > observed - min(2e-3, 1e-3 * abs(observed)))] = observed
+        rows[np.isnan(rows[:, 0]), 0] = np.inf
         return rows, truth
 
     workers = Workers(job, options.numcores)

@@ -1,6 +1,7 @@
 """The options that every test shares, checked before any work is done."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +14,12 @@ from ..sampling.protocol import Sampler
 MOST_REPLICATES = 20_000_000
 
 RandomSource = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
+
+
+class Stream(IntEnum):
+    """What a stream of random numbers is for."""
+
+    NULL, REPLICATES, PILOT, ALTERNATIVE, PAIRS, EVIDENCE, PROPOSAL, TEMPERING, INJECTIONS = range(9)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,16 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import stats
 
+from .plr_result import PLRResult
 from .ppp_result import PPPResult
+from .result import Result
+from .roc_result import ROCResult
+
+_MOST_PANELS = 4
+_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
 
 
 def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style: dict[str, Any]) -> Axes:
@@ -15,7 +22,8 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     xlog, ylog = style.pop("xlog", False), style.pop("ylog", False)
     values = result.null_distribution[np.isfinite(result.null_distribution)]
     dof, observed = result.degrees_of_freedom, result.statistic
-    low, high = values.min(initial=0), values.max(initial=dof)
+    is_ratio = result.statistic_name == "T"
+    low, high = (values.min(initial=0), values.max(initial=dof)) if is_ratio else (values.min(), values.max())
     # A T far beyond the replicates would squeeze them into one bar, so it is pointed at instead.
     in_view = low - 2 * (high - low) <= observed <= high + 2 * (high - low)
     density, edges = np.histogram(values, bins, range=(low, high))
@@ -27,16 +35,18 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     }
     ax.stairs(density, edges, **(defaults | style))
 
-    naive = stats.chi2(dof)
-    curve = np.linspace(0, max(high, observed * in_view), 400)[1:]
-    label = rf"naive $\chi^2_{{{dof}}}$, which would give p = {naive.sf(observed):.2g}"
-    ax.plot(curve, naive.pdf(curve), color="0.25", linestyle="--", label=label)
+    tallest = density.max()
+    if is_ratio:
+        naive, curve = stats.chi2(dof), np.linspace(0, max(high, observed * in_view), 400)[1:]
+        label = rf"naive $\chi^2_{{{dof}}}$, which would give p = {naive.sf(observed):.2g}"
+        ax.plot(curve, naive.pdf(curve), color="0.25", linestyle="--", label=label)
+        tallest = max(tallest, naive.pdf(dof))
     relation = (
         f"< {result.pvalue:.2g}"
         if result.is_upper_bound
         else f"= {result.pvalue:.2g} ± {result.pvalue_error:.1g}"
     )
-    label = f"observed T = {observed:.2f}, p {relation}"
+    label = f"observed {result.statistic_name} = {observed:.{2 if is_ratio else 3}f}, p {relation}"
     if in_view:
         ax.axvline(observed, color="C3", label=label)
     else:
@@ -51,8 +61,71 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
         )
 
     ax.set(xscale="log" if xlog else "linear", yscale="log" if ylog else "linear")
-    ax.set_ylim(None if ylog else 0, 1.4 * max(density.max(), naive.pdf(dof)))
-    ax.set(xlabel=r"$T = -2\,\ln\,$GLR", ylabel="probability density")
-    ax.set_title(f"{result.alt_model}  against  {result.null_model}", parse_math=False, fontsize="medium")
-    ax.legend(loc="upper right")
+    ax.set_ylim(None if ylog else 0, 1.4 * tallest)
+    ax.set(xlabel=r"$T = -2\,\ln\,$GLR" if is_ratio else result.statistic_name, ylabel="probability density")
+    ax.set_title(_title(result), **_PLAIN_TEXT)
+    ax.legend(loc="upper right" if is_ratio else "best")
+    return ax
+
+
+def _title(result: Result) -> str:
+    if result.alt_model == result.null_model:
+        return result.null_model
+    return f"{result.alt_model}  against  {result.null_model}"
+
+
+def plot_plr(result: PLRResult, figure: Figure | None, bins: int) -> Figure:
+    """After figures 2 to 4 of Smith & Ferrari."""
+    figure = plt.figure(figsize=(9, 6.5)) if figure is None else figure
+    figure.set_layout_engine("constrained")
+    names = result.tested[-_MOST_PANELS:]
+    rows = figure.add_gridspec(2, 1)
+    histogram, cumulative = (figure.add_subplot(cell) for cell in rows[0].subgridspec(1, 2))
+
+    values = np.sort(result.log_lr[np.isfinite(result.log_lr)])
+    ends = (values[0], values[int(0.998 * len(values))])
+    histogram.hist(values, bins, range=ends, density=True, alpha=0.6)
+    histogram.axvline(result.log_glr, color="C3", label=f"ln GLR = {result.log_glr:.2f}")
+    if result.log_bayes_factor is not None:
+        histogram.axvline(
+            result.log_bayes_factor,
+            color="C2",
+            linestyle="--",
+            label=f"ln BF = {result.log_bayes_factor:.2f}",
+        )
+    histogram.set(xlabel="ln LR", ylabel="posterior density")
+    histogram.legend()
+    shown = slice(None, int(0.998 * len(values)), max(len(values) // 1000, 1))
+    cumulative.plot(values[shown], np.linspace(0, 1, len(values))[shown])
+    if ends[0] <= 0 <= ends[1]:
+        cumulative.plot(0, result.plr(), "o", color="C3")
+    cumulative.set(xlabel=r"$\ln\zeta$", ylabel=r"PLR($\zeta$)", ylim=(0, 1.03))
+    cumulative.text(0.97, 0.05, f"PLR(1) = {result.plr():.3f}", ha="right", transform=cumulative.transAxes)
+
+    posterior = result.posterior
+    for name, cell in zip(names, rows[1].subgridspec(1, len(names)), strict=False):
+        ax = figure.add_subplot(cell)
+        ax.hist(posterior[name], 3 * bins if name in result.search_ranges else bins, density=True, alpha=0.6)
+        for index, interval in enumerate(result.intervals(name)):
+            ax.axvspan(*interval, color="0.88", zorder=0, label=None if index else "90% region")
+        ax.set_xlabel(name, parse_math=False)
+        ax.set(yticks=[], ylabel="posterior density")
+        ax.legend()
+    figure.suptitle(_title(result), **_PLAIN_TEXT)
+    return figure
+
+
+def plot_roc(result: ROCResult, ax: Axes | None) -> Axes:
+    """After figure 5 of Smith & Ferrari."""
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    tests = [("plr", 1, "PLR(1)"), ("plr", 0.1, "PLR(0.1)"), ("fbf", 0.5, "FBF(0.5)"), ("glr", 0, "GLR")]
+    for test, setting, label in tests + [("fbf", 0, "Bayes factor")] * (0 in result.usable_powers):
+        ax.plot(*result.curve(test, setting), label=label, linewidth=1.2)
+    best = result.to_table()
+    ax.plot(best["plr_false_alarm"], best["plr_detection"], "ko", label=r"best ($\zeta$, p)")
+    ax.plot(best["fbf_false_alarm"], best["fbf_detection"], "kx", label="best b")
+    ax.plot([0, 1], [0, 1], ":", color="0.6")
+    ax.set(xlabel="false-alarm rate", ylabel="detection rate", xlim=(0, 1), ylim=(0, 1.02))
+    ax.set_title(_title(result), **_PLAIN_TEXT)
+    ax.legend(loc="lower right")
     return ax

@@ -31,31 +31,39 @@ _SCALARS = (
 class PPPResult(Result):
     """A posterior-predictive p-value, with all that is needed to reproduce it.
 
-    ``statistic`` is T = -2 ln GLR, the null's minimum less the alternative's. ``null_distribution`` has T for
-    each replicate, infinite where a fit failed.
+    ``statistic`` is T = -2 ln GLR, the null's minimum less the alternative's, unless ``statistic_name`` says
+    otherwise. ``null_distribution`` has it for each replicate, infinite where a fit failed.
     """
 
-    title = "Likelihood-ratio test, calibrated by posterior-predictive simulation"
+    title = "Posterior-predictive test"
 
+    statistic_name: str
     statistic: float
     null_distribution: Array
     weights: Array | None
-    null_statistic: float
-    alt_statistic: float
-    null_fit: Mapping[str, float]
-    alt_fit: Mapping[str, float]
-    null_model: str
-    alt_model: str
-    fit_statistic: str
     null_draws: Array
     replicate_null_statistics: Array
     replicate_alt_fits: Array
-    seed: int
-    settings: Mapping[str, Any]
-    priors: Mapping[str, str]
-    search_ranges: Mapping[str, tuple[float, float]]
-    diagnostics: Mapping[str, Any]
-    versions: Mapping[str, str]
+
+    @classmethod
+    def from_rows(
+        cls, name: str, observed: float, rows: Array, truth: Array, record: Mapping[str, Any]
+    ) -> "PPPResult":
+        """Each replicate's row holds its statistic, the null's minimum and the alternative's parameters."""
+        return cls(
+            statistic_name=name,
+            statistic=observed,
+            null_distribution=rows[:, 0],
+            weights=None,
+            null_draws=truth,
+            replicate_null_statistics=rows[:, 1],
+            replicate_alt_fits=rows[:, 2:],
+            **record,
+        )
+
+    @property
+    def is_goodness_of_fit(self) -> bool:
+        return self.statistic_name == self.fit_statistic
 
     @property
     def pvalue(self) -> float:
@@ -93,36 +101,24 @@ class PPPResult(Result):
 
     def summary(self) -> list[tuple[str, str]]:
         if self.is_upper_bound:
-            verdict = f"< {self.pvalue:.2g}  (over {self.sigma:.2f} sigma; no replicate reached T: raise num)"
+            verdict = (
+                f"< {self.pvalue:.2g}  (over {self.sigma:.2f} sigma; no replicate reached it: raise num)"
+            )
         else:
             sigma = f"{self.sigma:.2f} sigma" if self.pvalue < 0.5 else "no evidence"
             verdict = f"{self.pvalue:.3g} +/- {self.pvalue_error:.2g}  ({sigma})"
-        ranges = [f"{name} from {low:.5g} to {high:.5g}" for name, (low, high) in self.search_ranges.items()]
-        failed = f", of which {self.n_failed:,} failed and count against the alternative" * bool(
-            self.n_failed
-        )
+        failed = f", of which {self.n_failed:,} failed and count as exceeding" * bool(self.n_failed)
+        lines = self._model_lines()
         return [
-            ("null", f"{self.null_model}  ({self.fit_statistic} {self.null_statistic:.3f})"),
-            ("alternative", f"{self.alt_model}  ({self.fit_statistic} {self.alt_statistic:.3f})"),
-            ("best fit", ", ".join(f"{name} = {value:.5g}" for name, value in self.alt_fit.items())),
-            *([("searched", ", ".join(ranges))] if ranges else []),
-            ("T", f"{self.statistic:.3f}"),
+            *([("goodness of fit of", self.null_model), lines[2]] if self.is_goodness_of_fit else lines),
+            (self.statistic_name, f"{self.statistic:.3f}"),
             ("p-value", verdict),
             ("replicates", f"{self.num:,}{failed}  (seed {self.seed})"),
         ]
 
     def to_table(self) -> "QTable":
         """One row of the scalar fields, with the record of the run in ``meta``."""
-        from astropy.table import QTable
-
-        meta = {
-            name: {key: list(item) if isinstance(item, tuple) else item for key, item in value.items()}
-            if isinstance(value, Mapping)
-            else value
-            for name, value in self.fields().items()
-            if name not in _SCALARS and isinstance(value, Mapping | str | int)
-        }
-        return QTable({name: [getattr(self, name)] for name in _SCALARS}, meta=meta)
+        return self._table({name: [getattr(self, name)] for name in _SCALARS})
 
     def plot(self, ax: "Axes | None" = None, *, bins: int = 40, **style: Any) -> "Axes":
         """The null distribution of T, the observed T, and the chi-square curve that a naive test assumes."""

@@ -1,14 +1,18 @@
 """What all results share: immutability, equality, HTML and files."""
 
 import html
+import json
 import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from astropy.table import QTable
 
 
 class FrozenDict(dict):
@@ -47,15 +51,34 @@ def package_versions() -> dict[str, str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    """The two best fits, and the record of the run."""
+
     title: ClassVar[str]
     types: ClassVar[dict[str, type["Result"]]] = {}
+
+    null_statistic: float
+    alt_statistic: float
+    null_fit: Mapping[str, float]
+    alt_fit: Mapping[str, float]
+    null_model: str
+    alt_model: str
+    fit_statistic: str
+    seed: int
+    settings: Mapping[str, Any]
+    priors: Mapping[str, str]
+    search_ranges: Mapping[str, tuple[float, float]]
+    diagnostics: Mapping[str, Any]
+    versions: Mapping[str, str]
 
     def __init_subclass__(cls) -> None:
         Result.types[cls.__name__] = cls
 
     def __post_init__(self) -> None:
-        for name, value in self.fields().items():
-            object.__setattr__(self, name, _frozen(value))
+        for field in fields(self):
+            self._set(field.name, getattr(self, field.name))
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, _frozen(value))
 
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -71,6 +94,22 @@ class Result:
     def summary(self) -> list[tuple[str, str]]:
         """The labelled lines of the printed and the notebook form."""
         raise NotImplementedError
+
+    def _model_lines(self) -> list[tuple[str, str]]:
+        ranges = [f"{name} from {low:.5g} to {high:.5g}" for name, (low, high) in self.search_ranges.items()]
+        return [
+            ("null", f"{self.null_model}  ({self.fit_statistic} {self.null_statistic:.3f})"),
+            ("alternative", f"{self.alt_model}  ({self.fit_statistic} {self.alt_statistic:.3f})"),
+            ("best fit", ", ".join(f"{name} = {value:.5g}" for name, value in self.alt_fit.items())),
+            *([("searched", ", ".join(ranges))] if ranges else []),
+        ]
+
+    def _table(self, columns: Mapping[str, Any]) -> "QTable":
+        from astropy.table import QTable
+
+        # The round trip turns frozen containers into the plain ones that table formats can store.
+        record = {field.name: getattr(self, field.name) for field in fields(Result)}
+        return QTable(dict(columns), meta=json.loads(json.dumps(record)))
 
     def __str__(self) -> str:
         lines = self.summary()

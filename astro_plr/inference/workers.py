@@ -7,12 +7,27 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from typing import Any, Generic, TypeVar
+from functools import wraps
+from typing import Any, Generic, ParamSpec, TypeVar
 
+from threadpoolctl import threadpool_limits
+
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _WORTH_FORKING_SECONDS = 1.5
 _job: Callable[[int], Any]
+
+
+def single_threaded(function: Callable[P, T]) -> Callable[P, T]:
+    """Results must not depend on how a linear-algebra library splits its sums among threads."""
+
+    @wraps(function)
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with threadpool_limits(1):
+            return function(*arguments, **keywords)
+
+    return limited
 
 
 def _adopt(job: Callable[[int], Any]) -> None:

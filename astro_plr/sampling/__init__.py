@@ -1,7 +1,9 @@
 """The sampler adapter and its back ends."""
 
 from .adapter import Chains, sample
+from .ensemble import EmceeSampler
+from .nested import NestedSampler
 from .protocol import Sampler, Target
 from .slice import SliceSampler
 
-__all__ = ["Chains", "Sampler", "SliceSampler", "Target", "sample"]
+__all__ = ["Chains", "EmceeSampler", "NestedSampler", "Sampler", "SliceSampler", "Target", "sample"]

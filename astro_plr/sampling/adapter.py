@@ -9,6 +9,8 @@ from arviz_stats.base import array_stats
 
 from ..core.arrays import Array
 from ..core.errors import ConvergenceError, InputError
+from .ensemble import EmceeSampler
+from .nested import NestedSampler
 from .protocol import Sampler, Target
 from .slice import SliceSampler
 
@@ -18,7 +20,12 @@ MIN_ESS = 400
 # Predictions only seed simulations, whose test statistic hardly depends on them.
 MAX_RHAT_OF_PREDICTIONS = 1.05
 
-_SAMPLERS: dict[str, Callable[[], Sampler]] = {"slice": SliceSampler}
+SAMPLERS: dict[str, Callable[[], Sampler]] = {
+    "slice": SliceSampler,
+    "emcee": EmceeSampler,
+    "nested": NestedSampler,
+}
+"""By name. Importing astro_plr.sherpa adds Sherpa's."""
 _MOST_DRAWS_DIAGNOSED = 640
 
 
@@ -46,9 +53,9 @@ class Chains:
 def resolve(sampler: str | Sampler) -> Sampler:
     if isinstance(sampler, Sampler) and not isinstance(sampler, type):
         return sampler
-    if isinstance(sampler, str) and sampler in _SAMPLERS:
-        return _SAMPLERS[sampler]()
-    names = ", ".join(map(repr, _SAMPLERS))
+    if isinstance(sampler, str) and sampler in SAMPLERS:
+        return SAMPLERS[sampler]()
+    names = ", ".join(map(repr, SAMPLERS))
     raise InputError(f"sampler must be {names} or an object with a run(target, rng) method, not {sampler!r}.")
 
 
@@ -64,7 +71,7 @@ def sample(
     they converge, as they do when the data constrain a sum of components but not each one.
     """
     backend = resolve(sampler)
-    name = sampler if isinstance(sampler, str) else type(sampler).__name__
+    name = str(getattr(backend, "name", type(backend).__name__))
     fault = "it gave no draws"
     for run, draws in enumerate(backend.run(target, rng)):
         draws = draws[:, :: -(-draws.shape[1] // _MOST_DRAWS_DIAGNOSED)]

@@ -1,12 +1,13 @@
 """A mixture of Student-t distributions: a sampler's picture of its target."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtri
+from scipy.stats import qmc
 
-from ..core.arrays import Array, Indices, row_dot
+from ..core.arrays import Array, Indices, chunks, row_dot
 
 _DEGREES_OF_FREEDOM = 6.0
 _MOST_POINTS_FITTED = 6000
@@ -46,11 +47,7 @@ class Mixture:
             scatter = (offsets * shares.T[..., None]).transpose(0, 2, 1) @ offsets
             covariances = (scatter + overall) / (totals[:, None, None] + 1)
             mixture = cls(totals / totals.sum(), centres, np.linalg.cholesky(covariances))
-        return cls(
-            np.append(0.95 * mixture.weights, 0.05),
-            np.concatenate([mixture.centres, whole.centres]),
-            np.concatenate([mixture.roots, whole.roots]),
-        )
+        return mixture.joined(whole, 0.05)
 
     @cached_property
     def _whiteners(self) -> Array:
@@ -75,18 +72,49 @@ class Mixture:
         return (peak + np.log(total))[:, 0], shares / total, radii
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        members = choose(np.broadcast_to(self.weights, (count, len(self.weights))), rng)
-        variances = _DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, count)
-        return self.centres[members] + self._normal(members, variances, rng)
+        return self._from_uniform(rng.random((count, self.centres.shape[1] + 4)))
+
+    def spread(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws that are more even than random ones, from a scrambled Sobol sequence."""
+        return self._from_uniform(_sobol(self.centres.shape[1] + 4, count, int(rng.integers(2**32))))
+
+    def _from_uniform(self, uniform: Array) -> Array:
+        uniform = np.clip(uniform, 1e-12, 1 - 1e-12)
+        members = np.searchsorted(np.cumsum(self.weights)[:-1], uniform[:, 0])
+        # Three exponential variables add up to a chi-square with the six degrees of freedom.
+        scale = np.sqrt(_DEGREES_OF_FREEDOM / (-2 * np.log(uniform[:, -3:]).sum(1, keepdims=True)))
+        return self.centres[members] + scale * row_dot(self.roots[members], ndtri(uniform[:, None, 1:-3]))
+
+    def log_density(self, points: Array) -> Array:
+        return np.concatenate(
+            [self.locate(points[rows])[0] for rows in chunks(len(points), 16 * self.centres.size)]
+        )
+
+    def marginal(self, columns: Indices) -> "Mixture":
+        roots = self.roots[:, columns]
+        return Mixture(
+            self.weights, self.centres[:, columns], np.linalg.cholesky(roots @ roots.transpose(0, 2, 1))
+        )
+
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        """A mixture in which ``other`` has the given share of the weight."""
+        weights = np.concatenate([(1 - share) * self.weights, share * other.weights])
+        return Mixture(
+            weights, np.concatenate([self.centres, other.centres]), np.concatenate([self.roots, other.roots])
+        )
 
     def tangents(self, members: Indices, radii: Array, rng: np.random.Generator) -> Array:
         """Draws from the Gaussian that a member's Student-t is, given a point at that distance from it."""
         freedom = _DEGREES_OF_FREEDOM + self.centres.shape[1]
-        return self._normal(members, radii / rng.chisquare(freedom, len(members)), rng)
+        scale = np.sqrt(radii / rng.chisquare(freedom, len(members)))[:, None]
+        return scale * row_dot(
+            self.roots[members], rng.standard_normal((len(members), 1, self.centres.shape[1]))
+        )
 
-    def _normal(self, members: Indices, variances: Array, rng: np.random.Generator) -> Array:
-        normal = rng.standard_normal((len(members), 1, self.centres.shape[1]))
-        return np.sqrt(variances)[:, None] * row_dot(self.roots[members], normal)
+
+@lru_cache(maxsize=4)
+def _sobol(dimension: int, count: int, seed: int) -> Array:
+    return qmc.Sobol(dimension, seed=seed).random(count)
 
 
 def choose(probabilities: Array, rng: np.random.Generator) -> Indices:

@@ -8,13 +8,15 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import ConvergenceError
+from .mixture import Mixture
 
 
 @dataclass(frozen=True)
 class Target:
     """A density on a box, with a rough Gaussian approximation from which to start.
 
-    ``log_density`` takes a (points, parameters) array of points inside the box.
+    ``log_density`` takes a (points, parameters) array of points inside the box. A ``guide`` is a better
+    approximation, with a member near every mode: chains that jump to its draws can move between them.
     """
 
     names: tuple[str, ...]
@@ -23,6 +25,7 @@ class Target:
     upper: Array
     centre: Array
     covariance: Array
+    guide: Mixture | None = None
 
     def evaluate(self, points: Array) -> Array:
         """The log density anywhere: minus infinity outside the box or where it is undefined."""
@@ -33,8 +36,23 @@ class Target:
         values[np.isnan(values)] = -np.inf
         return values
 
+    def jump(self, points: Array, density: Array, rng: np.random.Generator) -> None:
+        """Make, in place, one Metropolis-Hastings move of each point to a draw from the guide."""
+        if self.guide is not None:
+            trial = self.guide.draw(len(points), rng)
+            new = self.evaluate(trial)
+            odds = new - density + self.guide.log_density(points) - self.guide.log_density(trial)
+            accepted = odds > -rng.exponential(size=len(points))
+            points[accepted], density[accepted] = trial[accepted], new[accepted]
+
     def starting_points(self, count: int, rng: np.random.Generator) -> Array:
         """Scattered points of positive density."""
+        if self.guide is not None:
+            points = self.guide.draw(8 * count + 1000, rng)
+            log_weights = self.evaluate(points) - self.guide.log_density(points)
+            if np.isfinite(log_weights).sum() >= count:
+                # Adding Gumbel noise and keeping the largest samples by weight, without repeats.
+                return points[np.argsort(log_weights + rng.gumbel(size=len(points)))[-count:]]
         root = np.linalg.cholesky(self.covariance)
         found = np.empty((0, len(self.names)))
         # Narrower scatter helps in a tight corner, wider scatter when a prior excludes the centre.

@@ -12,6 +12,7 @@ from .protocol import Target
 _ELLIPSE, _LINE, _JUMP = range(3)
 _LINE_LENGTH = 6.0
 _MOST_MEMBERS = 24
+_GUIDED_MOVES = (0.08, 0.02, 0.9)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class SliceSampler:
     Nothing adapts within a run, so each is a Markov chain.
     """
 
+    name = "slice"
+
     chains: int = 32
     draws: int = 256
     runs: int = 9
@@ -32,13 +35,19 @@ class SliceSampler:
         history = target.starting_points(self.chains, rng)[:, None]
         mixture, least = Mixture.single(target.centre, target.covariance), 1e-14 * np.diag(target.covariance)
         stages: list[tuple[int, int, tuple[float, ...]]]
-        stages = [(15, 1, (0.7, 0.3, 0)), (25, 1, (0.7, 0.3, 0)), (self.draws, 1, (1, 0, 0))]
+        if target.guide is None:
+            stages = [(15, 1, (0.7, 0.3, 0)), (25, 1, (0.7, 0.3, 0)), (self.draws, 1, (1, 0, 0))]
+        else:
+            mixture = target.guide
+            stages = [(8, 1, _GUIDED_MOVES), (8, 1, _GUIDED_MOVES), (self.draws, 1, _GUIDED_MOVES)]
         for run in range(1, self.runs):
             stages.append((int(self.draws * 1.5**run), min(4 * run, _MOST_MEMBERS), (0.3, 0.1, 0.6)))
         for stage, (length, members, moves) in enumerate(stages):
             pool = np.concatenate(history[:, history.shape[1] // 4 :])
             if stage:
                 mixture = Mixture.fit(pool, members, least, rng)
+                if target.guide is not None:
+                    mixture = mixture.joined(target.guide, 0.85 if members == 1 else 0.4)
             history = _Walk(target, mixture, pool, np.array(moves), rng).advance(history[:, -1], length)
             if stage >= 2:
                 yield history

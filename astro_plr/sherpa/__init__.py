@@ -11,6 +11,22 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from .commands import calc_ppp, get_ppp_results, plot_ppp
+from ..sampling.adapter import SAMPLERS
+from .commands import calc_goodness, calc_plr, calc_ppp, get_plr_results, get_ppp_results
+from .plotting import plot_plr, plot_ppp
+from .sampler import SherpaSampler
+from .statistics import PLRStat, PPPStat
 
-__all__ = ["calc_ppp", "get_ppp_results", "plot_ppp"]
+SAMPLERS["sherpa"] = SherpaSampler
+
+__all__ = [
+    "PLRStat",
+    "PPPStat",
+    "calc_goodness",
+    "calc_plr",
+    "calc_ppp",
+    "get_plr_results",
+    "get_ppp_results",
+    "plot_plr",
+    "plot_ppp",
+]

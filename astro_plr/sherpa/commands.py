@@ -1,29 +1,35 @@
 """The commands that Sherpa users type."""
 
-import copy
-import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from sherpa.ui.utils import Session
 
 from ..core.errors import InputError
-from ..inference.options import Options, RandomSource, seed_from
+from ..inference.goodness import goodness_of_fit
+from ..inference.options import RandomSource
+from ..inference.plr import posterior_likelihood_ratio
+from ..inference.plr_result import PLRResult
 from ..inference.ppp import calibrate_likelihood_ratio
 from ..inference.ppp_result import PPPResult
 from ..sampling import Sampler
-from . import private
+from .history import latest, remember, seeded_options
 from .hypotheses import Source, build_hypotheses, choose_session
 from .private import Id
 
-_latest: WeakKeyDictionary[object, PPPResult] = WeakKeyDictionary()
-_TEST_OPTIONS = ("precision", "rng", "sampler", "priors", "progress")
+
+def _null_of(session: Session, null_model: Source | None) -> Source:
+    null = getattr(session.get_stat(), "null_model", None) if null_model is None else null_model
+    if null is None:
+        raise InputError(
+            "Give the null model and the alternative, or first call set_stat(PLRStat(null_model))."
+        )
+    return null
 
 
 def calc_ppp(
-    null_model: Source,
-    alt_model: Source,
+    null_model: Source | None = None,
+    alt_model: Source | None = None,
     conv_model: Any = None,
     id: Id | None = None,
     otherids: Iterable[Id] = (),
@@ -47,7 +53,8 @@ def calc_ppp(
     ----------
     null_model, alt_model
         Source expressions, or dicts from data set id to expression. Responses, PSFs, background models,
-        filters, grouping, links, limits, priors and the statistic come from the session.
+        filters, grouping, links, limits, priors and the statistic come from the session. The alternative is
+        by default the session's model, and the null that of its `PLRStat` or `PPPStat`.
     conv_model
         A convolution to apply to both. The session's own response or PSF is applied without it.
     id, otherids
@@ -60,7 +67,7 @@ def calc_ppp(
     rng
         A seed or a `numpy.random.Generator`. By default, the session's ``get_rng()``.
     sampler
-        ``"slice"``, or an object that follows `astro_plr.sampling.Sampler`.
+        ``"slice"``, ``"emcee"``, ``"sherpa"``, ``"nested"``, or an object that follows `astro_plr.sampling.Sampler`.
     priors
         From parameter, or its full name, to a frozen `scipy.stats` distribution. Adds to ``set_prior``.
     numcores
@@ -75,74 +82,81 @@ def calc_ppp(
     >>> print(calc_ppp(pl, pl + line, num=10_000, rng=1))
     """
     session = choose_session(session, null_model)
-    if rng is None:
-        # Without set_rng, Sherpa draws from NumPy's global generator.
-        rng = session.get_rng() or private.global_generator()
-    options = Options(seed_from(copy.deepcopy(rng)), num, precision, sampler, numcores, progress)
-    hypotheses = build_hypotheses(session, null_model, alt_model, conv_model, id, otherids, priors)
-    result = calibrate_likelihood_ratio(hypotheses, options)
-    # The caller's generator moves on only now, so that an error leaves it as it was.
-    seed_from(rng)
-    _latest.pop(private.lifetime(session), None)
-    _latest[private.lifetime(session)] = result
-    return result
+    with seeded_options(
+        session, rng, num=num, precision=precision, sampler=sampler, numcores=numcores, progress=progress
+    ) as options:
+        hypotheses = build_hypotheses(
+            session, _null_of(session, null_model), alt_model, conv_model, id, otherids, priors
+        )
+        return remember(session, calibrate_likelihood_ratio(hypotheses, options))
 
 
-def get_ppp_results(*, session: Session | None = None) -> PPPResult | None:
-    """The result of the last `calc_ppp` or `plot_ppp`, or None if there has been none since ``clean()``."""
-    if session is not None:
-        return _latest.get(private.lifetime(session))
-    current = [private.lifetime(session) for session in private.ui_sessions()]
-    return next((result for key, result in reversed(list(_latest.items())) if key in current), None)
-
-
-def plot_ppp(
+def calc_plr(
     null_model: Source | None = None,
     alt_model: Source | None = None,
     conv_model: Any = None,
     id: Id | None = None,
     otherids: Iterable[Id] = (),
-    num: int | None = None,
-    bins: int = 40,
-    numcores: int | None = None,
-    replot: bool = False,
-    overplot: bool = False,
-    clearwindow: bool = True,
     *,
+    rng: RandomSource = None,
+    sampler: str | Sampler = "slice",
+    priors: Mapping[Any, Any] | None = None,
+    numcores: int | None = None,
+    progress: bool | None = None,
     session: Session | None = None,
-    **keywords: Any,
-) -> None:
-    """Run `calc_ppp`, report it, and plot the null distribution of T. The arguments are ``plot_pvalue``'s.
+) -> PLRResult:
+    """The posterior distribution of the likelihood ratio (Smith & Ferrari), Bayes factors and the posterior.
 
-    With ``replot``, or with no models, the last result is plotted again. Keywords that `calc_ppp` does not
-    take style the histogram: ``xlog``, ``ylog``, and those of `matplotlib.pyplot.stairs`.
+    PLR(ζ) = Pr{p(x | null) / p(x | alternative) ≤ ζ | x}. The arguments are those of `calc_ppp`; ``numcores``
+    and ``progress`` serve the result's ``calibrate`` and ``roc``. Soft limits bound the priors, and a Bayes
+    factor needs both limits, or a prior, for every tested parameter.
 
     Examples
     --------
-    >>> plot_ppp(pl, pl + line)
-    >>> get_ppp_results().pvalue
+    >>> line.ampl.set(1e-6, min=0, max=1e-5)
+    >>> result = calc_plr(pl, pl + line)
+    >>> result.plr(0.1), result.log_bayes_factor, result.calibrate().pvalue
     """
-    import matplotlib.pyplot as plt
-    from matplotlib.patches import StepPatch
+    session = choose_session(session, null_model)
+    with seeded_options(session, rng, sampler=sampler, numcores=numcores, progress=progress) as options:
+        hypotheses = build_hypotheses(
+            session, _null_of(session, null_model), alt_model, conv_model, id, otherids, priors
+        )
+        return remember(session, posterior_likelihood_ratio(hypotheses, options))
 
-    options = {name: keywords.pop(name) for name in _TEST_OPTIONS if name in keywords}
-    unknown = [
-        key for key in keywords if key not in ("xlog", "ylog") and not hasattr(StepPatch, f"set_{key}")
-    ]
-    if unknown:
-        raise InputError(f"plot_ppp does not know the keyword {unknown[0]!r}.")
-    if replot or (null_model is None and alt_model is None):
-        result = get_ppp_results(session=session)
-        if result is None:
-            raise InputError(
-                "There is no result to plot again. Give plot_ppp a null and an alternative model."
-            )
-    else:
-        models = (null_model, alt_model, conv_model)
-        result = calc_ppp(*models, id, otherids, num=num, numcores=numcores, session=session, **options)
-        logging.getLogger("sherpa").info("%s", result)
-    if clearwindow and not overplot:
-        plt.clf()
-    result.plot(plt.gca(), bins=bins, **keywords)
-    if plt.isinteractive():
-        plt.draw()
+
+def calc_goodness(
+    model: Source | None = None,
+    id: Id | None = None,
+    otherids: Iterable[Id] = (),
+    *,
+    priors: Mapping[Any, Any] | None = None,
+    rng: RandomSource = None,
+    session: Session | None = None,
+    **options: Any,
+) -> PPPResult:
+    """The posterior-predictive goodness of fit of the current model, or of ``model``.
+
+    The p-value is the share of refitted replicates with a worse minimum than the data's. It holds at any number
+    of counts per bin. The other arguments and options are those of `calc_ppp`.
+
+    Examples
+    --------
+    >>> calc_goodness(num=2000).pvalue
+    """
+    session = choose_session(session, model)
+    if id is None and isinstance(model, int | str) and model in session.list_data_ids():
+        # As in fit(2), a data set's id may come first.
+        model, id = None, model
+    with seeded_options(session, rng, **options) as settings:
+        return goodness_of_fit(build_hypotheses(session, model, model, None, id, otherids, priors), settings)
+
+
+def get_ppp_results(*, session: Session | None = None) -> PPPResult | None:
+    """The result of the last `calc_ppp` or `plot_ppp`, or None if there has been none since ``clean()``."""
+    return latest(session, PPPResult)
+
+
+def get_plr_results(*, session: Session | None = None) -> PLRResult | None:
+    """The result of the last `calc_plr` or `plot_plr`, or None if there has been none since ``clean()``."""
+    return latest(session, PLRResult)

@@ -3,13 +3,15 @@
 Everything is copied first, so nothing that happens later can reach the caller's objects.
 """
 
+import copy
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from sherpa.astro.instrument import PileupResponse1D, Response1D
 from sherpa.instrument import ConvolutionModel, PSFModel
 from sherpa.models import Model
+from sherpa.stats import Stat
 from sherpa.ui.utils import Session
 from sherpa.utils.err import SherpaErr
 from sherpa.utils.logging import SherpaVerbosity
@@ -21,12 +23,12 @@ from .bins import Bins, data_axes
 from .expressions import RESPONSES, Translator, contains
 from .likelihood import likelihood_of
 from .parameters import ParameterBook
-from .private import Id
+from .private import Id, Part
 
 Source: TypeAlias = Model | str | Mapping[Id, Model | str]
 
 
-def choose_session(session: Session | None, source: Source) -> Session:
+def choose_session(session: Session | None, source: Source | None) -> Session:
     """The given session, or else the one of sherpa.astro.ui and sherpa.ui that is in use."""
     if session is not None:
         if not isinstance(session, Session):
@@ -39,7 +41,11 @@ def choose_session(session: Session | None, source: Source) -> Session:
         models = [
             m for m in (source.values() if isinstance(source, Mapping) else [source]) if isinstance(m, Model)
         ]
-        loaded = [session for session in loaded if any(private.owns(session, model) for model in models)]
+        loaded = [
+            s
+            for s in loaded
+            if (any(private.owns(s, m) for m in models) if models else private.ids_with_models(s))
+        ]
         if len(loaded) != 1:
             raise InputError(
                 "Both sherpa.astro.ui and sherpa.ui hold data. Pass session= to say which to use."
@@ -49,17 +55,18 @@ def choose_session(session: Session | None, source: Source) -> Session:
 
 def build_hypotheses(
     session: Session,
-    null: Source,
-    alternative: Source,
+    null: Source | None,
+    alternative: Source | None,
     conv_model: Any = None,
     id: Id | None = None,
     otherids: Iterable[Id] = (),
     priors: Mapping[Any, Any] | None = None,
+    stat: Stat | None = None,
 ) -> Hypotheses:
+    """A model of None, or a statistic of None, is the session's own."""
     ids = _data_ids(session, id, otherids, (null, alternative))
     sources = [_by_id(session, null, ids, "null"), _by_id(session, alternative, ids, "alternative")]
-    if not isinstance(priors := priors or {}, Mapping):
-        raise InputError(f"priors must be a dict from parameter to distribution, not {priors!r}.")
+    priors = _checked(priors)
     scratch, (sources, conv_model, keys) = private.scratch_copy(
         session, ids, (sources, conv_model, list(priors))
     )
@@ -68,20 +75,65 @@ def build_hypotheses(
             parts = [_fitted_parts(scratch, by_id, conv_model) for by_id in sources]
         except SherpaErr as error:
             raise InputError(f"Sherpa cannot fit these models to the data: {error}") from error
-        all_bins = [Bins.of(label, data) for label, data, _, _ in parts[0]]
-        likelihood = likelihood_of(session.get_stat(), all_bins)
-        full_models = [[model for _, _, model, _ in own] for own in parts]
-        book = ParameterBook(full_models[0] + full_models[1])
-        book.set_priors(session.list_priors(), zip(keys, priors.values(), strict=True))
-        translator = Translator(all_bins, book)
-        models = [
-            translator.translate(_name(by_id), full) for by_id, full in zip(sources, full_models, strict=True)
-        ]
-    axes = data_axes(all_bins, [not is_background for *_, is_background in parts[0]])
-    return Hypotheses(models[0], models[1], likelihood, axes)
+        distributions = zip(keys, priors.values(), strict=True)
+        return _assemble(
+            stat or session.get_stat(), parts, list(map(_name, sources)), session.list_priors(), distributions
+        )
 
 
-def _data_ids(session: Session, id: Id | None, otherids: Iterable[Id], sources: Iterable[Source]) -> list[Id]:
+def hypotheses_of_fit(
+    stat: Stat,
+    datasets: Sequence[Any],
+    nulls: Sequence[Model],
+    full_models: Sequence[Model],
+    priors: Mapping[Any, Any] | None,
+) -> Hypotheses:
+    """For a ``sherpa.fit.Fit`` outside any session. Each null gets the response or the PSF that its data have."""
+    priors, names = _checked(priors), [_name(dict(enumerate(models, 1))) for models in (nulls, full_models)]
+    datasets, nulls, full_models, keys = copy.deepcopy((datasets, nulls, full_models, list(priors)))
+    parts: list[list[Part]] = [[], []]
+    for data, null, full in zip(datasets, nulls, full_models, strict=True):
+        # During a fit the responses are cut down to the noticed channels.
+        full.teardown()
+        if contains(full, RESPONSES) and not contains(null, RESPONSES):
+            null = data.get_full_response()(null)
+        elif isinstance(full, ConvolutionModel) and not contains(null, ConvolutionModel):
+            null = full.psf(null)
+        for own, model in zip(parts, (null, full), strict=True):
+            own.append((f"Data set {data.name!r}", data, model, False))
+    return _assemble(stat, parts, names, {}, zip(keys, priors.values(), strict=True))
+
+
+def _checked(priors: Mapping[Any, Any] | None) -> Mapping[Any, Any]:
+    if not isinstance(priors or {}, Mapping):
+        raise InputError(f"priors must be a dict from parameter to distribution, not {priors!r}.")
+    return priors or {}
+
+
+def _assemble(
+    stat: Stat,
+    parts: list[list[Part]],
+    names: list[str],
+    densities: Mapping[str, Any],
+    distributions: Iterable[tuple[Any, Any]],
+) -> Hypotheses:
+    all_bins = [Bins.of(label, data) for label, data, _, _ in parts[0]]
+    likelihood = likelihood_of(stat, all_bins)
+    full_models = [[model for _, _, model, _ in own] for own in parts]
+    book = ParameterBook(full_models[0] + full_models[1])
+    book.set_priors(densities, distributions)
+    null, alternative = map(Translator(all_bins, book).translate, names, full_models)
+    return Hypotheses(
+        null,
+        alternative,
+        likelihood,
+        data_axes(all_bins, [not is_background for *_, is_background in parts[0]]),
+    )
+
+
+def _data_ids(
+    session: Session, id: Id | None, otherids: Iterable[Id], sources: Iterable[Source | None]
+) -> list[Id]:
     loaded = session.list_data_ids()
     others = [otherids] if isinstance(otherids, int | str) else list(otherids or ())
     if id is None:
@@ -95,7 +147,7 @@ def _data_ids(session: Session, id: Id | None, otherids: Iterable[Id], sources: 
     return [id for id in loaded if id in ids]
 
 
-def _by_id(session: Session, source: Source, ids: list[Id], role: str) -> dict[Id, Model]:
+def _by_id(session: Session, source: Source | None, ids: list[Id], role: str) -> dict[Id, Model]:
     by_id = {}
     for id in ids:
         if isinstance(source, Mapping) and id not in source:
@@ -103,6 +155,8 @@ def _by_id(session: Session, source: Source, ids: list[Id], role: str) -> dict[I
                 f"The {role} has no model for data set {id!r}. Add one, or choose data sets with id=."
             )
         model = source[id] if isinstance(source, Mapping) else source
+        if source is None and (model := private.current_model(session, id)) is None:
+            raise InputError(f"Data set {id!r} has no model. Use set_source, or give the {role}.")
         if isinstance(model, str):
             try:
                 model = private.parse_expression(session, model)
@@ -119,9 +173,7 @@ def _name(by_id: dict[Id, Model]) -> str:
     return names.pop() if len(names) == 1 else "; ".join(f"{id}: {model.name}" for id, model in by_id.items())
 
 
-def _fitted_parts(
-    scratch: Session, by_id: dict[Id, Model], conv_model: Any
-) -> list[tuple[str, Any, Model, bool]]:
+def _fitted_parts(scratch: Session, by_id: dict[Id, Model], conv_model: Any) -> list[Part]:
     """plot_pvalue had to be told the response or the PSF. The session's own must not be applied twice."""
     spectra = [scratch.get_data(id) for id in by_id]
     psfs = [private.session_psf(scratch, id) for id in by_id]

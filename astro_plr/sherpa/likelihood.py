@@ -25,6 +25,7 @@ _VARIANCE_RULES: dict[type, Callable[[Array, Array], Array]] = {
 
 
 def likelihood_of(stat: stats.Stat, all_bins: Sequence[Bins]) -> Likelihood:
+    stat = getattr(stat, "base", stat)
     if isinstance(stat, stats.WStat):
         parts = tuple(_on_off(bins, stat) for bins in all_bins)
         _require_counts(parts)

@@ -15,6 +15,8 @@ from . import private
 
 # Sherpa writes "no limit" as the largest single-precision number.
 _UNLIMITED = 1e38
+# XSPEC writes it as 1e6, 1e24 and the like.
+_VAGUE_DEFAULT = 1e5
 
 
 def free_parameters(model: models.Model) -> list[models.Parameter]:
@@ -48,7 +50,14 @@ class ParameterBook:
         if not np.isfinite(parameter.val):
             raise InputError(f"The value of {name} is {parameter.val}.")
         lower, upper = _limits(parameter)
-        self._described[parameter] = Parameter(name, float(parameter.val), kind=kind).within(lower, upper)
+        defaults = ((lower, parameter.default_min), (upper, parameter.default_max))
+        vague = any(
+            np.isinf(limit) or (limit == default and abs(limit) >= _VAGUE_DEFAULT)
+            for limit, default in defaults
+        )
+        self._described[parameter] = Parameter(name, float(parameter.val), kind=kind, vague=vague).within(
+            lower, upper
+        )
 
     def set_priors(self, densities: Mapping[str, Callable], distributions: Iterable[tuple[Any, Any]]) -> None:
         """``densities`` come from set_prior. ``distributions``, by parameter or name, take their place."""

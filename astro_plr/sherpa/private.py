@@ -3,13 +3,14 @@
 import copy
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sherpa.models import Model, Parameter
 from sherpa.ui.utils import Session
 
 Id = int | str
+Part: TypeAlias = tuple[str, Any, Model, bool]
 
 _BY_DATA_SET = (
     "_data",
@@ -43,7 +44,12 @@ def parse_expression(session: Session, expression: str) -> Model:
 
 
 def ids_with_models(session: Session) -> list[Id]:
-    return [id for id in session.list_data_ids() if id in session._sources or id in session._models]
+    return [id for id in session.list_data_ids() if current_model(session, id) is not None]
+
+
+def current_model(session: Session, id: Id) -> Model | None:
+    """The source expression, or the full model if that is what was set."""
+    return session._sources.get(id, session._models.get(id))
 
 
 def session_psf(session: Session, id: Id) -> Model | None:
@@ -76,7 +82,7 @@ def scratch_copy(session: Session, ids: Sequence[Id], extras: Any) -> tuple[Sess
     return scratch, extras
 
 
-def fitted_parts(session: Session, ids: Sequence[Id]) -> list[tuple[str, Any, Model, bool]]:
+def fitted_parts(session: Session, ids: Sequence[Id]) -> list[Part]:
     """What ``fit`` would use: a label, the data and their full model, and whether it is a background."""
     parts = []
     for store in session._prepare_fit(ids[0], ids[1:]):

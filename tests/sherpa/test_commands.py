@@ -132,8 +132,8 @@ def test_state_after_success():
     [
         lambda: ui.set_rng(np.random.default_rng(5)),
         lambda: ui.set_rng(np.random.RandomState(5)),
-        lambda: np.random.seed(5),
-    ],  # noqa: NPY002
+        lambda: np.random.seed(5),  # noqa: NPY002
+    ],
 )
 def test_the_sessions_generator(seed):
     models = emission("3c273.pi", grouped=True)

@@ -1,0 +1,66 @@
+"""Posterior-predictive goodness of fit, conditional on the fitted model."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..core.arrays import Array
+from ..core.problem import Hypotheses
+from ..core.statistics import OnOff, Poisson
+from .calibration import simulate_null
+from .options import Options
+from .ppp_result import PPPResult
+from .replicates import Replicates
+from .workers import single_threaded
+
+_REPLICATES_PER_COVARIATE = 10
+
+
+@single_threaded
+def goodness_of_fit(hypotheses: Hypotheses, options: Options) -> PPPResult:
+    """How often a refitted replicate has a larger minimum than the data.
+
+    With few counts in a bin the minimum mostly measures how bright the fitted model is, which crowds plain
+    posterior-predictive p-values towards one half (Robins, van der Vaart & Ventura 2000, JASA 95, 1143). So that
+    dependence is regressed out, and each replicate is moved to the observed fit.
+    """
+    likelihood = hypotheses.likelihood
+    if likelihood.statistic == Poisson(deviance=False):
+        # The minimum of cash says nothing about the fit until it is made a deviance.
+        likelihood = replace(likelihood, name="cstat", statistic=Poisson())
+    replicates = Replicates(replace(hypotheses, alternative=hypotheses.null, likelihood=likelihood), options)
+    model, observed = replicates.ratio.models.null, replicates.observed
+    size = len(model.parameters)
+
+    def covariates(data: Array, theta: Array) -> Array:
+        """Sums over bins from which the expected statistic can be built."""
+        levels = [np.abs(model.predict(theta))]
+        if isinstance(likelihood.statistic, OnOff):
+            levels.append(data[:, 1])
+        sums = [f.sum(1) for x in levels for f in (x, np.sqrt(x), xlogy(x, x), x / (1 + x), np.log1p(x))]
+        return np.column_stack(sums)
+
+    def statistic(data: Array, truth: Array) -> Array:
+        rows = replicates.ratio(data, truth)
+        rows[:, 0] += rows[:, 1]
+        return np.column_stack([rows, covariates(data, rows[:, 2:])])
+
+    rows, truth = simulate_null(
+        replicates.simulator, statistic, observed.null_statistic, replicates.batch, options
+    )
+    offsets = rows[:, 2 + size :] - covariates(likelihood.observed, observed.null_theta[None])
+    fitted = np.isfinite(rows[:, 0])
+    offsets = offsets[fitted][:, offsets[fitted].std(0) > 0]
+    offsets = (
+        offsets[:, : len(offsets) // _REPLICATES_PER_COVARIATE]
+        / offsets.std(0)[: len(offsets) // _REPLICATES_PER_COVARIATE]
+    )
+    if size and offsets.size:
+        slopes = np.linalg.lstsq(
+            offsets - offsets.mean(0), rows[fitted, 0] - rows[fitted, 0].mean(), rcond=1e-5
+        )[0]
+        rows[fitted, 0] -= offsets @ slopes
+    return PPPResult.from_rows(
+        likelihood.name, observed.null_statistic, rows[:, : 2 + size], truth, replicates.record()
+    )

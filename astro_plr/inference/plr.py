@@ -1,0 +1,100 @@
+"""The posterior distribution of the likelihood ratio (Smith & Ferrari, section 3; Dempster 1974)."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.problem import Hypotheses, StatisticProblem
+from ..sampling import SliceSampler
+from .bayes import Sampled, bayes_factor
+from .definitions import Definition, Marginalised, Paired
+from .guide import build_guide, local_covariance
+from .operating import Simulations
+from .options import Options, Stream
+from .plr_result import PLRResult
+from .posterior import Posterior
+from .replicates import Replicates, shaped_amplitudes
+from .workers import single_threaded
+
+# Enough that the weight of a mode, or a PLR, is good to about 0.005.
+_CHAINS = 128
+_MOST_DRAWS = 20_000
+
+
+@single_threaded
+def posterior_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PLRResult:
+    return _Analysis(Replicates(hypotheses, options)).result()
+
+
+class _Analysis:
+    """The two posteriors of the observed data."""
+
+    def __init__(self, replicates: Replicates) -> None:
+        self.replicates, self.options = replicates, replicates.options
+        ratio, observed = replicates.ratio, replicates.observed
+        self.layout, self.models, self.likelihood = ratio.layout, ratio.models, ratio.likelihood
+        self.sampler = SliceSampler(_CHAINS) if self.options.sampler == "slice" else self.options.sampler
+        best, model = observed.alternative_theta, self.models.alternative
+        self.guide = build_guide(ratio, self.likelihood.observed, observed.null_theta, best)
+        # A prior is scaled about its pivot in the sampler's coordinates, which must then be the plain ones.
+        stretched = shaped_amplitudes(model) & ~np.isin(np.arange(len(best)), list(self.pivots))
+        problem = StatisticProblem(model, self.likelihood)
+        posterior = Posterior(problem, best, local_covariance(ratio, best), stretched, self.guide)
+        chains = posterior.sample(self.options.stream(Stream.ALTERNATIVE), self.sampler)
+        self.chains = replace(chains, draws=chains.draws[:, :: -(-len(chains.flat) // _MOST_DRAWS)])
+        self.alternative = Sampled(posterior, self.chains.flat, replicates.hypotheses.alternative.parameters)
+
+    @cached_property
+    def pairs(self) -> dict[int, int]:
+        """The null's columns that the alternative shares, and where."""
+        if self.layout.structure.shared is not None:
+            return dict(enumerate(self.layout.structure.shared))
+        names = self.layout.alternative.parameters.names
+        return {
+            i: names.index(name) for i, name in enumerate(self.layout.null.parameters.names) if name in names
+        }
+
+    @cached_property
+    def pivots(self) -> dict[int, float]:
+        if switches := self.layout.structure.switches:
+            return {switch.column: switch.off for switch in switches}
+        amplitudes = np.flatnonzero(np.isinf(self.models.alternative.lengths)).tolist()
+        return {column: 0.0 for column in amplitudes if column not in self.pairs.values()}
+
+    def _null(self, draw: bool) -> Sampled:
+        """Without ``draw`` the replicates' draws, made under the noise model, are near enough to aim a proposal."""
+        model, layout = self.models.null, self.layout
+        problem = StatisticProblem(model, self.likelihood)
+        posterior = Posterior(problem, layout.centre, layout.covariance, shaped_amplitudes(model))
+        chains = (
+            posterior.sample(self.options.stream(Stream.PAIRS), self.sampler)
+            if draw
+            else self.replicates.chains
+        )
+        return Sampled(posterior, chains.flat, model.parameters)
+
+    def result(self) -> PLRResult:
+        replicates, rng = self.replicates, self.options.stream(Stream.EVIDENCE)
+        nested = self.layout.structure.shared is not None
+        null = self._null(draw=not nested)
+        definition: Definition = (Marginalised if nested else Paired)(
+            replicates, null, self.alternative, self.guide
+        )
+        factor = bayes_factor(null, self.alternative, self.pairs, self.pivots, rng)
+        record: dict[str, Any] = replicates.record()
+        record["priors"] |= {p.name: p.prior_description for p in self.layout.alternative.parameters}
+        record["diagnostics"] = self.chains.diagnostics
+        return PLRResult(
+            log_lr=definition.chain(),
+            definition=definition.name,
+            draws=self.chains.draws,
+            tested=definition.tested,
+            log_bayes_factor=factor.value,
+            log_bayes_factor_error=factor.error,
+            bayes_factor_note=factor.note,
+            prior_sensitivity=factor.sensitivity,
+            tempering=None,
+            **record,
+        ).attached(Simulations(replicates, definition))

@@ -1,0 +1,75 @@
+"""The set-up that every test of binned data shares: the null's posterior, tuned fits, the observed minima."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array, Mask, chunks
+from ..core.problem import BinnedProblem, Hypotheses
+from ..fitting.compiled import CompiledModel
+from ..fitting.ratio import LikelihoodRatio
+from .calibration import Simulator
+from .options import Options, Stream
+from .posterior import Posterior
+from .result import package_versions
+
+_BANDS_JUDGED = 12
+
+
+def shaped_amplitudes(model: CompiledModel) -> Mask:
+    """The amplitudes that multiply something with free parameters of its own."""
+    shaped = np.zeros(len(model.parameters), bool)
+    for term in model.terms:
+        shaped[term.amplitudes] |= bool(term.columns) or len(term.amplitudes) > 1
+    return shaped
+
+
+class Replicates:
+    """``simulator`` makes data sets from the null's posterior, and ``ratio`` fits both models to them."""
+
+    def __init__(self, hypotheses: Hypotheses, options: Options) -> None:
+        self.hypotheses, self.options = hypotheses, options
+        self.ratio = ratio = LikelihoodRatio(hypotheses, options.num or 10_000)
+        pilot_size = int(np.clip((options.num or np.inf) / 5, 24, 96))
+        while True:
+            null, layout = ratio.models.null, ratio.layout
+            problem = BinnedProblem(null, ratio.likelihood)
+            posterior = Posterior(problem, layout.centre, layout.covariance, shaped_amplitudes(null))
+            self.chains = posterior.sample(
+                options.stream(Stream.NULL), options.sampler, partial(_band_totals, null)
+            )
+            self.simulator = Simulator(problem, self.chains.flat)
+            # If the tables were not good enough, neither were the draws made with them.
+            if ratio.tune(*self.simulator(pilot_size, options.stream(Stream.PILOT))):
+                break
+        self.observed = ratio.fit_observed(self.simulator.draws)
+        self.batch = int(np.clip(2**18 // null.size, 16, 512))
+
+    def record(self) -> dict[str, Any]:
+        """The fields that every result has."""
+        null, alternative, observed = self.hypotheses.null, self.ratio.layout.alternative, self.observed
+        return {
+            "null_statistic": observed.null_statistic,
+            "alt_statistic": observed.alternative_statistic,
+            "null_fit": null.parameters.named(observed.null_theta),
+            "alt_fit": alternative.parameters.named(observed.alternative_theta),
+            "null_model": null.name,
+            "alt_model": alternative.name,
+            "fit_statistic": self.hypotheses.likelihood.name,
+            "seed": self.options.seed,
+            "settings": {"num": self.options.num, "precision": self.options.precision, **self.ratio.settings},
+            "priors": {parameter.name: parameter.prior_description for parameter in null.parameters},
+            "search_ranges": self.ratio.layout.search_ranges,
+            "diagnostics": self.chains.diagnostics,
+            "versions": package_versions(),
+        }
+
+
+def _band_totals(model: CompiledModel, theta: Array) -> Array:
+    starts = np.unique(np.linspace(0, model.size, _BANDS_JUDGED, endpoint=False).astype(int))
+    parts = [
+        np.add.reduceat(model.predict(theta[rows]), starts, axis=1) for rows in chunks(len(theta), model.size)
+    ]
+    totals = np.concatenate(parts)
+    return totals[:, totals.std(0) > 0]

@@ -1,0 +1,146 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from sherpa.astro import ui
+from sherpa.data import Data1D
+from sherpa.fit import Fit
+from sherpa.models import Const1D, Gauss1D
+from sherpa.optmethods import NelderMead
+
+from astro_plr import InputError
+from astro_plr.sherpa import PLRStat, PPPStat, calc_goodness, calc_plr, calc_ppp, statistics
+
+from ..setups import emission
+
+
+def at_the_peak(stat="cstat"):
+    null, alternative = emission(stat=stat, pos=(2.6, 1, 6.5))
+    ui.group_counts(15)
+    ui.set_source(alternative)
+    return null, alternative
+
+
+def fit():
+    ui.fit()
+    return ui.get_fit_results()
+
+
+@pytest.mark.parametrize("method", ["levmar", "simplex"])
+@pytest.mark.parametrize("base", ["cstat", "cash", "wstat", "chi2datavar"])
+def test_plrstat_reports_twice_the_log_glr(base, method):
+    null, alternative = at_the_peak(base)
+    ui.set_method(method)
+    usual = fit()
+    alternative.reset()
+    ui.set_source(null)
+    null_minimum = fit().statval
+    ui.set_source(alternative)
+    ui.set_stat(PLRStat(null, base))
+    result = fit()
+    assert result.statval == pytest.approx(usual.statval - null_minimum, abs=0.01)
+    assert result.parvals == pytest.approx(usual.parvals, rel=0.03)
+    assert str(result.statname) == f"plrstat({base})"
+
+
+def test_plrstat_follows_the_data_and_the_models():
+    null, _ = at_the_peak()
+    ui.set_stat(PLRStat(null))
+    for change in (
+        lambda: None,
+        lambda: ui.ignore(5, 7),
+        lambda: null.gamma.set(1.9, frozen=True),
+        ui.ungroup,
+    ):
+        change()
+        assert fit().statval == pytest.approx(-calc_ppp(num=1).statistic, abs=0.02)
+    assert calc_plr().log_glr == pytest.approx(ui.calc_stat() / 2, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["levmar", "simplex"])
+@pytest.mark.parametrize("make", [PLRStat, lambda null: PPPStat(null, num=100, rng=1)])
+def test_other_commands_keep_working(make, method, tmp_path):
+    null, _ = at_the_peak()
+    ui.set_method(method)
+    ui.set_conf_opt("numcores", 1)
+    outcomes = []
+    for stat in ("cstat", make(null)):
+        ui.set_stat(stat)
+        best = fit()
+        ui.conf(null.gamma)
+        ui.covar()
+        ui.plot_fit()
+        assert ui.get_fit_plot().dataplot.plot_prefs["yerrorbars"] is not None
+        ui.set_rng(np.random.default_rng(1))
+        chain = ui.get_draws(niter=300)[0] - best.statval
+        conf, covar = ui.get_conf_results(), ui.get_covar_results()
+        outcomes.append([*conf.parmins, *conf.parmaxes, *covar.parmaxes, ui.get_data_plot().yerr.sum()])
+        assert chain.min() > -0.01
+        assert 2 < chain.mean() < 7
+    plt.close("all")
+    assert outcomes[1] == pytest.approx(outcomes[0], rel=0.03)
+    ui.save(str(tmp_path / "session"))
+    ui.clean()
+    ui.restore(str(tmp_path / "session"))
+    again = fit()
+    assert (again.statval, again.qval) == pytest.approx((best.statval, best.qval), abs=0.01)
+
+
+def test_pppstat_calibrates_once_and_again_after_a_change(monkeypatch):
+    runs, calibrate = [], statistics.calibrate_likelihood_ratio
+    monkeypatch.setattr(statistics, "calibrate_likelihood_ratio", lambda *a: runs.append(1) or calibrate(*a))
+    null, alternative = at_the_peak()
+    usual = fit()
+    ui.set_stat(PPPStat(null, num=500, rng=1))
+    result = fit()
+    assert (result.statval, result.rstat) == pytest.approx((usual.statval, usual.rstat), abs=1e-3)
+    assert result.qval == calc_ppp(null, alternative, num=500, rng=1).pvalue
+    fit()
+    ui.get_stat_info()
+    ui.int_proj(null.gamma, min=1.7, max=1.8, nloop=3, numcores=1)
+    plt.close("all")
+    assert len(runs) == 1
+    changes = (
+        lambda: ui.ignore(5, 7),
+        lambda: ui.set_counts(ui.get_data().counts + (np.arange(1024) == 180)),
+        lambda: ui.get_par("line.fwhm").set(0.2),
+        lambda: ui.get_par("line.pos").set(max=4),
+    )
+    for count, change in enumerate(changes, 2):
+        change()
+        fit()
+        assert len(runs) == count
+
+
+def test_pppstat_without_a_null_is_the_goodness_of_fit():
+    emission("bubble.pi")
+    ui.set_stat(PPPStat(num=300, rng=1))
+    assert fit().qval == calc_goodness(num=300, rng=1).pvalue
+
+
+def test_fit_objects_outside_a_session():
+    x = np.arange(60.0)
+    data = Data1D("mine", x, np.random.default_rng(1).poisson(5 + 4 * np.exp(-(((x - 30) / 3) ** 2))))
+    level, line = Const1D(), Gauss1D()
+    line.fwhm.set(5, frozen=True)
+    line.pos.set(30, min=5, max=55)
+    line.ampl.min = 0
+    ratio = Fit(data, level + line, PLRStat(level), NelderMead()).fit()
+    stat = PPPStat(level, num=300, rng=1)
+    assert Fit(data, level + line, stat, NelderMead()).fit().qval == stat.result.pvalue
+    assert ratio.statval == pytest.approx(-stat.result.statistic, abs=1e-3)
+
+
+def test_a_fit_object_with_a_response():
+    null, alternative = at_the_peak()
+    expected = -calc_ppp(null, alternative, num=1).statistic
+    assert Fit(ui.get_data(), ui.get_model(), PLRStat(null)).fit().statval == pytest.approx(
+        expected, abs=0.01
+    )
+
+
+def test_bad_arguments():
+    null, _ = at_the_peak()
+    with pytest.raises(InputError, match="base must be"):
+        PLRStat(null, "leastsq")
+    with pytest.raises(InputError, match="num must be"):
+        PPPStat(null, num=-1)
