@@ -65,6 +65,14 @@ def test_free_position_matches_a_dense_linear_scan():
     assert stats.ks_2samp(result.null_distribution, direct).pvalue > 1e-3
 
 
+def test_a_parameter_that_the_null_fixes_is_not_held_near_that_value():
+    null = toys.model(toys.part("fixed", lambda: 2 * np.exp(-0.1 * X)))
+    for function in (lambda a: a * np.exp(-0.1 * X), lambda a: np.sqrt(2 * a) * np.exp(-0.1 * X)):
+        alternative = toys.model(toys.part("free", function, a=(2.0, 1e-3, np.inf)))
+        result = toys.ppp(Hypotheses(null, alternative, toys.gaussian_noise(50 * np.exp(-0.1 * X))), 2000)
+        assert result.alt_statistic == pytest.approx(0, abs=1e-5)
+
+
 def test_models_that_are_not_nested():
     values = 20 + NOISE + 0.02 * X**2
     curve = toys.part("curve", lambda base, bend: base + bend * X**2, base=1.0, bend=0.0)

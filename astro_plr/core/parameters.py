@@ -44,7 +44,8 @@ class Parameter:
                 f"{self.name} must lie both in its limits [{self.lower:g}, {self.upper:g}] "
                 f"and in [{lower:g}, {upper:g}], which do not overlap."
             )
-        return replace(self, value=min(max(self.value, low), high), lower=low, upper=high)
+        vague = self.vague or bool(np.isinf(self.upper - self.lower))
+        return replace(self, value=min(max(self.value, low), high), lower=low, upper=high, vague=vague)
 
     def with_prior(self, prior: Prior) -> "Parameter":
         """This parameter under a prior, whose support narrows its limits."""

@@ -55,11 +55,11 @@ class FastModels:
 
 def _cell_edges(grid: Grid, index: int) -> Array | None:
     """None where a table would be too rough to help."""
-    parameter, values = grid.parameters[index], grid.points[:, index]
-    if index in grid.stepped or parameter.lower == parameter.upper:
+    values = grid.points[:, index]
+    if index in grid.stepped or values.min() == values.max():
         return None
     order = np.argsort(values)
     steps = np.cumsum(np.diff(values[order], prepend=values.min()) / grid.spacing[order, index])
     cells = max(int(steps[-1] / _GRID_STEPS_PER_CELL), 2)
     inner = np.interp(np.linspace(0, steps[-1], cells + 1)[1:-1], steps, values[order])
-    return np.unique([parameter.lower, *inner, parameter.upper])
+    return np.unique([values.min(), *inner, values.max()])

@@ -79,9 +79,11 @@ class GridBuilder:
         start = self.centre.copy()
         start[list(held)] = list(held.values())
         points, spacing = self._fill(start, [index for index in self.order if index not in held])
+        # An amplitude makes up for what lies beyond the grid, where only the feature's strength still changes.
+        closes = bool(self.templates.feature.switches)
         parameters = [
             parameter.within(values.min(), values.max())
-            if _is_open(parameter) and index not in held
+            if closes and _is_open(parameter) and index not in held
             else parameter
             for index, (parameter, values) in enumerate(zip(self.parameters, points.T, strict=True))
         ]

@@ -31,6 +31,7 @@ class Layout:
         for model in (self.null, self.alternative):
             _check_start(model)
         self._fit_null()
+        self.reference: Array
         if self.alternative is self.null:
             self.structure, self.reference = Structure((), list(range(len(self.centre)))), self.centre.copy()
         else:

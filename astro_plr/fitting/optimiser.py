@@ -184,8 +184,11 @@ class _Descent:
             self.walled[rows[low]] |= penalty[low] > 1e-6
         value = statistic.value(data, mean) + penalty
         if settings.prior_steps is not None:
-            for column in np.flatnonzero(settings.prior_steps):
-                prior, step = settings.model.parameters[column].prior, settings.prior_steps[column]
+            for column, (parameter, step) in enumerate(
+                zip(settings.model.parameters, settings.prior_steps, strict=True)
+            ):
+                if (prior := parameter.prior) is None or not step:
+                    continue
                 below, here, above = (prior.log_density(theta[:, column] + k * step) for k in (-1, 0, 1))
                 smooth = np.isfinite(below + above)
                 value -= 2 * here

@@ -105,6 +105,7 @@ class Search:
         start[:, feature.searched] = scan.grid.points[peaks.point]
         spacing = _REACH_IN_GRID_STEPS * scan.grid.spacing[peaks.point]
         spacing[:, scan.grid.stepped] = 0
+        spacing[:, np.isinf(model.lengths[list(feature.searched)]) & (not feature.switches)] = np.inf
         reach[:, feature.searched] = spacing
         if feature.switches:
             columns = [switch.column for switch in feature.switches]

@@ -17,16 +17,19 @@ PRIOR_SCALES = (0.1, 10.0)
 
 @dataclass(frozen=True)
 class Sampled:
-    """A posterior with draws from it. ``stated`` are its parameters with the limits that the user gave."""
+    """A posterior with draws from it."""
 
     posterior: Posterior
     draws: Array
-    stated: Parameters
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.posterior.problem.parameters
 
     @property
     def log_prior_masses(self) -> Array:
         return np.array(
-            [p.log_prior_mass(values) for p, values in zip(self.stated, self.draws.T, strict=True)]
+            [p.log_prior_mass(values) for p, values in zip(self.parameters, self.draws.T, strict=True)]
         )
 
     def proposal(self, rng: np.random.Generator) -> Mixture:
@@ -65,7 +68,7 @@ def bayes_factor(
     missing = [
         name
         for own, model in zip(masses, (null, alternative), strict=True)
-        for name in np.array(model.stated.names)[np.isinf(own)]
+        for name in np.array(model.parameters.names)[np.isinf(own)]
     ]
     if missing:
         return BayesFactor(
@@ -92,7 +95,7 @@ def bayes_factor(
 
 
 def _log_evidence(model: Sampled, rng: np.random.Generator) -> tuple[float, float]:
-    if not model.stated:
+    if not model.parameters:
         return float(model.posterior.problem.log_likelihood(np.empty((1, 0)))[0]), 0.0
     return log_evidence(model.posterior.target, model.proposal(rng), rng)
 

@@ -168,7 +168,7 @@ class Paired:
         self._replicates, self._ratio, self._sampled = replicates, replicates.ratio, (null, alternative)
         self._models = (replicates.ratio.models.null, replicates.ratio.models.alternative)
         self._log_masses = [float(sampled.log_prior_masses.sum()) for sampled in self._sampled]
-        self.tested = alternative.stated.names
+        self.tested = alternative.parameters.names
 
     def chain(self) -> Array:
         null, alternative = self._sampled
@@ -181,7 +181,7 @@ class Paired:
         rng, parts = self._replicates.options.stream(Stream.TEMPERING), []
         for sign, sampled in zip((1, -1), self._sampled, strict=True):
             posterior = sampled.posterior
-            if sampled.stated:
+            if sampled.parameters:
                 prior = replace(posterior.target, log_density=posterior.log_prior)
                 proper = np.isfinite(self._log_masses).all()
                 rows = tempering_sample(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..fitting.local import covariance, information
 from ..fitting.ratio import LikelihoodRatio
 from ..fitting.scan import Scan
@@ -75,7 +75,7 @@ def _along_scan(ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Arr
     return Mixture(weights, centres, np.linalg.cholesky(roots @ roots.transpose(0, 2, 1)))
 
 
-def _thinned(log_weights: Array) -> tuple[Array, Array, Array]:
+def _thinned(log_weights: Array) -> tuple[Indices, Array, Array]:
     """A systematic sample of grid points, their weights, and how many points each stands for.
 
     The weights are flattened, since the scan is only an estimate.

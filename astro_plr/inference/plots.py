@@ -80,7 +80,7 @@ def plot_plr(result: PLRResult, figure: Figure | None, bins: int) -> Figure:
     figure.set_layout_engine("constrained")
     names = result.tested[-_MOST_PANELS:]
     rows = figure.add_gridspec(2, 1)
-    histogram, cumulative = (figure.add_subplot(cell) for cell in rows[0].subgridspec(1, 2))
+    histogram, cumulative = rows[0].subgridspec(1, 2).subplots(squeeze=False)[0]
 
     values = np.sort(result.log_lr[np.isfinite(result.log_lr)])
     ends = (values[0], values[int(0.998 * len(values))])
@@ -103,8 +103,7 @@ def plot_plr(result: PLRResult, figure: Figure | None, bins: int) -> Figure:
     cumulative.text(0.97, 0.05, f"PLR(1) = {result.plr():.3f}", ha="right", transform=cumulative.transAxes)
 
     posterior = result.posterior
-    for name, cell in zip(names, rows[1].subgridspec(1, len(names)), strict=False):
-        ax = figure.add_subplot(cell)
+    for name, ax in zip(names, rows[1].subgridspec(1, len(names)).subplots(squeeze=False)[0], strict=True):
         ax.hist(posterior[name], 3 * bins if name in result.search_ranges else bins, density=True, alpha=0.6)
         for index, interval in enumerate(result.intervals(name)):
             ax.axvspan(*interval, color="0.88", zorder=0, label=None if index else "90% region")

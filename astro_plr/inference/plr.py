@@ -44,7 +44,7 @@ class _Analysis:
         posterior = Posterior(problem, best, local_covariance(ratio, best), stretched, self.guide)
         chains = posterior.sample(self.options.stream(Stream.ALTERNATIVE), self.sampler)
         self.chains = replace(chains, draws=chains.draws[:, :: -(-len(chains.flat) // _MOST_DRAWS)])
-        self.alternative = Sampled(posterior, self.chains.flat, replicates.hypotheses.alternative.parameters)
+        self.alternative = Sampled(posterior, self.chains.flat)
 
     @cached_property
     def pairs(self) -> dict[int, int]:
@@ -73,7 +73,7 @@ class _Analysis:
             if draw
             else self.replicates.chains
         )
-        return Sampled(posterior, chains.flat, model.parameters)
+        return Sampled(posterior, chains.flat)
 
     def result(self) -> PLRResult:
         replicates, rng = self.replicates, self.options.stream(Stream.EVIDENCE)

@@ -5,6 +5,7 @@ import os
 import secrets
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def read(path: str | os.PathLike[str]) -> Result:
                 if header["PLRFMT"] > FORMAT_VERSION or header["PLRTYPE"] not in Result.types:
                     raise InputError(f"{path} was written by a newer astro_plr. Upgrade to read it.")
                 text = json.loads(file["fields"].data.tobytes())
-                arrays = {
+                arrays: dict[str, Any] = {
                     name: np.empty(shape) if 0 in shape else file[name].data
                     for name, shape in text["shapes"].items()
                 }

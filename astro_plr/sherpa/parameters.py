@@ -55,9 +55,8 @@ class ParameterBook:
             np.isinf(limit) or (limit == default and abs(limit) >= _VAGUE_DEFAULT)
             for limit, default in defaults
         )
-        self._described[parameter] = Parameter(name, float(parameter.val), kind=kind, vague=vague).within(
-            lower, upper
-        )
+        value = min(max(float(parameter.val), lower), upper)
+        self._described[parameter] = Parameter(name, value, lower, upper, kind=kind, vague=vague)
 
     def set_priors(self, densities: Mapping[str, Callable], distributions: Iterable[tuple[Any, Any]]) -> None:
         """``densities`` come from set_prior. ``distributions``, by parameter or name, take their place."""

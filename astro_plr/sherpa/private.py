@@ -61,7 +61,7 @@ def scratch_copy(session: Session, ids: Sequence[Id], extras: Any) -> tuple[Sess
 
     Making a new Session would reset state that Sherpa keeps in modules.
     """
-    state = {
+    state: dict[str, Any] = {
         name: {id: item for id, item in getattr(session, name).items() if id in ids}
         for name in _BY_DATA_SET
         if hasattr(session, name)

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from sherpa import stats
 from sherpa.data import DataSimulFit
@@ -74,10 +74,10 @@ class _NullStatistic(stats.Stat):
     """A base statistic that also knows a null model, and keeps what it computes until its inputs change."""
 
     def __new__(cls, null_model: Any = None, base: str | stats.Stat = "cstat", **_: Any) -> Any:
-        kind = _BASES.get(base.lower()) if isinstance(base, str) else type(base)
+        kind: Any = _BASES.get(base.lower()) if isinstance(base, str) else type(base)
         if kind not in _BASES.values():
             raise InputError(f"base must be one of {', '.join(_BASES)}, not {getattr(base, 'name', base)!r}.")
-        statistic = object.__new__(_over(cls, kind))
+        statistic: Any = object.__new__(_over(cast(Hashable, cls), kind))
         statistic.base = kind()
         return statistic
 

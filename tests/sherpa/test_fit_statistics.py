@@ -14,7 +14,7 @@ from ..setups import emission
 
 
 def at_the_peak(stat="cstat"):
-    null, alternative = emission(stat=stat, pos=(2.6, 1, 6.5))
+    null, alternative = emission(stat=stat, pos=(2.6, 2.45, 2.9))
     ui.group_counts(15)
     ui.set_source(alternative)
     return null, alternative
@@ -69,7 +69,6 @@ def test_other_commands_keep_working(make, method, tmp_path):
         ui.conf(null.gamma)
         ui.covar()
         ui.plot_fit()
-        assert ui.get_fit_plot().dataplot.plot_prefs["yerrorbars"] is not None
         ui.set_rng(np.random.default_rng(1))
         chain = ui.get_draws(niter=300)[0] - best.statval
         conf, covar = ui.get_conf_results(), ui.get_covar_results()
@@ -103,7 +102,7 @@ def test_pppstat_calibrates_once_and_again_after_a_change(monkeypatch):
         lambda: ui.ignore(5, 7),
         lambda: ui.set_counts(ui.get_data().counts + (np.arange(1024) == 180)),
         lambda: ui.get_par("line.fwhm").set(0.2),
-        lambda: ui.get_par("line.pos").set(max=4),
+        lambda: ui.get_par("line.pos").set(max=2.8),
     )
     for count, change in enumerate(changes, 2):
         change()

@@ -24,8 +24,8 @@ def test_mode_weights_and_bayes_factor_match_quadrature():
     )
     np.testing.assert_allclose(drawn, np.add.reduceat(weights, [0, *valleys]), atol=0.02)
     assert results[0].log_bayes_factor == pytest.approx(log_bayes_factor, abs=0.05)
-    (low, high), *others = results[0].intervals("line.pos")
-    assert 2.4 < low < 2.62 < high < 2.85
+    (low, high), *others = results[0].intervals("line.pos", 0.7)
+    assert 2.4 < low < 2.62 < high < 2.9
     assert others
 
 

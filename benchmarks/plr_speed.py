@@ -1,0 +1,114 @@
+"""calc_plr and the fit statistics against their peers on the reference case, one core each.
+
+    python -m benchmarks.plr_speed [draws] [evidence] [calibrate] [conf]
+
+``evidence`` needs the extra ``[benchmark]``.
+"""
+
+import logging
+import sys
+
+import numpy as np
+from arviz_stats.base import array_stats
+from sherpa.astro import ui
+
+from astro_plr.core.problem import BinnedProblem
+from astro_plr.fitting.fast import FastModels
+from astro_plr.fitting.layout import Layout
+from astro_plr.inference.posterior import Posterior
+from astro_plr.inference.replicates import shaped_amplitudes
+from astro_plr.sampling import SliceSampler
+from astro_plr.sherpa import PLRStat, PPPStat, calc_plr
+from astro_plr.sherpa.hypotheses import build_hypotheses
+from tests import setups
+
+from .timing import plot_pvalue_per_replicate, seconds
+
+
+def proper_reference_case():
+    return setups.emission(ampl=(1e-6, 0, 1e-5))
+
+
+def draws():
+    """Effective samples of the null's parameters per second, with the set-up."""
+    null, _ = setups.reference_case()
+    ui.fit()
+    ui.set_rng(np.random.default_rng(1))
+    elapsed, (_, _, chain) = seconds(ui.get_draws, niter=10_000)
+    peer = array_stats.ess(chain[:, None], chain_axis=1, draw_axis=2).min() / elapsed
+
+    def sample():
+        hypotheses = build_hypotheses(ui._session, null, null)
+        layout = Layout(type(hypotheses)(hypotheses.null, hypotheses.null, hypotheses.likelihood))
+        model = FastModels(layout, 10_000).null
+        posterior = Posterior(
+            BinnedProblem(model, layout.likelihood),
+            layout.centre,
+            layout.covariance,
+            shaped_amplitudes(model),
+        )
+        return posterior.sample(np.random.default_rng(1), SliceSampler(128))
+
+    elapsed, chains = seconds(sample)
+    ours = chains.ess / elapsed
+    return f"{ours:,.0f} effective samples a second against get_draws' {peer:,.0f}: {ours / peer:.0f} times"
+
+
+def evidence():
+    """UltraNest integrates the alternative on Sherpa's likelihood. The null's integral is not counted in its time."""
+    import ultranest
+
+    logging.getLogger("ultranest").addHandler(logging.NullHandler())
+    null, alternative = proper_reference_case()
+    null.gamma.set(1.7, 1.4, 2.1)
+    null.ampl.set(7e-5, 5e-5, 9e-5)
+    ours, result = seconds(calc_plr, null, alternative, rng=1, numcores=1)
+
+    def integrate(model, live_points):
+        ui.set_source(model)
+        fit = ui._session._get_fit(None)[1]
+        lower, upper = np.array(model.thawedparmins), np.array(model.thawedparmaxes)
+
+        def log_likelihood(theta):
+            model.thawedpars = theta
+            return -0.5 * fit.calc_stat()
+
+        np.random.seed(1)  # noqa: NPY002
+        fit.model.startup(True)
+        names = [parameter.fullname for parameter in model.get_thawed_pars()]
+        sampler = ultranest.ReactiveNestedSampler(
+            names, log_likelihood, lambda unit: lower + (upper - lower) * unit
+        )
+        run = sampler.run(min_num_live_points=live_points, dlogz=0.5, show_status=False, viz_callback=False)
+        return run["logz"], run["logzerr"]
+
+    peer, (log_z, error) = seconds(integrate, alternative, 400)
+    null_log_z, null_error = integrate(null, 1000)
+    return (
+        f"ln BF = {result.log_bayes_factor:.3f} ± {result.log_bayes_factor_error:.3f} in {ours:.2f} s against UltraNest's "
+        f"{null_log_z - log_z:.2f} ± {np.hypot(error, null_error):.2f} in {peer:.0f} s: {peer / ours:.0f} times"
+    )
+
+
+def calibrate():
+    result = calc_plr(*setups.reference_case(), rng=1, numcores=1)
+    elapsed, _ = seconds(result.calibrate, num=1000)
+    return f"calibrate(num=1000) in {elapsed:.1f} s, or {elapsed / plot_pvalue_per_replicate(*setups.reference_case(), 30):.0f} plot_pvalue replicates"
+
+
+def conf():
+    times = []
+    for make in (lambda null: "cstat", PLRStat, PPPStat):
+        null, alternative = setups.emission(pos=(2.6, 1, 6.5))
+        ui.set_source(alternative)
+        ui.set_conf_opt("numcores", 1)
+        ui.set_stat(make(null))
+        ui.fit()
+        times.append(seconds(ui.conf)[0])
+    return f"conf takes {times[1] / times[0]:.2f} times as long under PLRStat, and {times[2] / times[0]:.2f} under PPPStat"
+
+
+if __name__ == "__main__":
+    logging.getLogger("sherpa").setLevel(logging.ERROR)
+    for name in sys.argv[1:] or ["draws", "evidence", "calibrate", "conf"]:
+        print(f"{name}: {globals()[name]()}", flush=True)
