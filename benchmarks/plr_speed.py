@@ -7,6 +7,7 @@
 
 import logging
 import sys
+from dataclasses import replace
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -17,7 +18,6 @@ from astro_plr.fitting.fast import FastModels
 from astro_plr.fitting.layout import Layout
 from astro_plr.inference.posterior import Posterior
 from astro_plr.inference.replicates import shaped_amplitudes
-from astro_plr.sampling import SliceSampler
 from astro_plr.sherpa import PLRStat, PPPStat, calc_plr
 from astro_plr.sherpa.hypotheses import build_hypotheses
 from tests import setups
@@ -39,7 +39,7 @@ def draws():
 
     def sample():
         hypotheses = build_hypotheses(ui._session, null, null)
-        layout = Layout(type(hypotheses)(hypotheses.null, hypotheses.null, hypotheses.likelihood))
+        layout = Layout(replace(hypotheses, alternative=hypotheses.null))
         model = FastModels(layout, 10_000).null
         posterior = Posterior(
             BinnedProblem(model, layout.likelihood),
@@ -47,7 +47,7 @@ def draws():
             layout.covariance,
             shaped_amplitudes(model),
         )
-        return posterior.sample(np.random.default_rng(1), SliceSampler(128))
+        return posterior.sample(np.random.default_rng(1), "slice")
 
     elapsed, chains = seconds(sample)
     ours = chains.ess / elapsed
@@ -82,8 +82,9 @@ def evidence():
         run = sampler.run(min_num_live_points=live_points, dlogz=0.5, show_status=False, viz_callback=False)
         return run["logz"], run["logzerr"]
 
-    peer, (log_z, error) = seconds(integrate, alternative, 400)
-    null_log_z, null_error = integrate(null, 1000)
+    peer, (log_z, error) = seconds(integrate, alternative, 2000)
+    # The error falls as the root of the live points: 2,000 is about what ±0.1 takes.
+    null_log_z, null_error = integrate(null, 4000)
     return (
         f"ln BF = {result.log_bayes_factor:.3f} ± {result.log_bayes_factor_error:.3f} in {ours:.2f} s against UltraNest's "
         f"{null_log_z - log_z:.2f} ± {np.hypot(error, null_error):.2f} in {peer:.0f} s: {peer / ours:.0f} times"
@@ -109,6 +110,5 @@ def conf():
 
 
 if __name__ == "__main__":
-    logging.getLogger("sherpa").setLevel(logging.ERROR)
     for name in sys.argv[1:] or ["draws", "evidence", "calibrate", "conf"]:
         print(f"{name}: {globals()[name]()}", flush=True)

@@ -51,7 +51,7 @@ def calibrated(index):
 
 
 def goodness(index, flux, wstat=False):
-    background = with_background(0.15, 1.0)[1] if wstat else setups.emission("3c273.pi") and None
+    _, background = with_background(0.15, 1.0) if wstat else (setups.emission("3c273.pi"), None)
     return calc_goodness(num=199, rng=simulate(index, flux, background), numcores=1).pvalue
 
 

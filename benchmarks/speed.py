@@ -53,9 +53,11 @@ def measure(name):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         return f"{num:,} replicates in {elapsed:.0f} s, peak memory {peak:.2f} GB"
     if name == "cores":
-        models = setups.reference_case()
-        one, two = (seconds(calc_ppp, *models, num=50_000, rng=1, numcores=cores)[0] for cores in (1, 2))
-        return f"50,000 replicates in {one:.2f} s on one core and {two:.2f} s on two: {one / two:.2f} times"
+        models, reports = setups.reference_case(), []
+        for num in (50_000, 200_000):
+            one, two = (seconds(calc_ppp, *models, num=num, rng=1, numcores=cores)[0] for cores in (1, 2))
+            reports.append(f"num={num:,}: {one:.2f} s on one and {two:.2f} s on two: {one / two:.2f} times")
+        return "; ".join(reports)
     setup, num, peer_num = CASES[name]
     ours = seconds(calc_ppp, *setup(), num=num, rng=1, numcores=1)[0] / num
     ui.set_rng(np.random.default_rng(1))

@@ -6,10 +6,11 @@ import time
 from sherpa.astro import ui
 from threadpoolctl import threadpool_limits
 
+logging.getLogger("sherpa").setLevel(logging.ERROR)
+
 
 def seconds(function, *arguments, **keywords):
     """Wall time on one thread, and the function's value."""
-    logging.getLogger("sherpa").setLevel(logging.ERROR)
     with threadpool_limits(1):
         started = time.perf_counter()
         value = function(*arguments, **keywords)

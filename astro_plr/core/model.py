@@ -102,7 +102,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Path:
-    """An expression's contribution to a range of data bins."""
+    """An expression's contribution to the bins of one data set."""
 
     source: Expression
     fold: Fold

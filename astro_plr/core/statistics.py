@@ -54,7 +54,10 @@ def _expected(observed: Array, variance: Array) -> Array:
     The observed curvature is blind to the position of a line that rests on one count. The expected one grows
     without limit towards zero counts, and would stop a fit from getting there.
     """
-    return (1 + _NEXT_TO_NOTHING * observed) / (variance + _NEXT_TO_NOTHING)
+    observed *= _NEXT_TO_NOTHING
+    observed += 1
+    observed /= variance + _NEXT_TO_NOTHING
+    return observed
 
 
 @dataclass(frozen=True)

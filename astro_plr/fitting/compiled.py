@@ -41,22 +41,28 @@ class CompiledModel:
 
     def linearise(self, theta: Array) -> tuple[Array, Array]:
         """The prediction, and its derivatives as (points, parameters, bins)."""
-        mean = np.zeros((len(theta), self.size))
-        jacobian = np.zeros((*theta.shape, self.size))
+        # Row-major in the parameter, so that each of the many products below runs over contiguous memory.
+        out = np.empty((1 + theta.shape[1], len(theta), self.size))
+        started = np.zeros((len(out), self.size), bool)
+
+        def add(row: int, bins: slice, factor: Array, values: Array) -> None:
+            if started[row, bins].any():
+                out[row, :, bins] += factor * values
+            else:
+                np.multiply(factor, values, out=out[row, :, bins])
+                started[row, bins] = True
+
         for term in self.terms:
             amplitudes = theta[:, term.amplitudes]
             scale = amplitudes.prod(1)[:, None]
             shape = term.shape(theta[:, term.columns], True)
-            mean[:, term.bins] += scale * shape[:, 0]
-            for row, column in enumerate(term.columns, 1):
-                jacobian[:, column, term.bins] += scale * shape[:, row]
+            for row, column in enumerate([-1, *term.columns]):
+                add(1 + column, term.bins, scale, shape[:, row])
             for index, column in enumerate(term.amplitudes):
-                if len(term.amplitudes) == 1:
-                    jacobian[:, column, term.bins] += shape[:, 0]
-                else:
-                    others = np.delete(amplitudes, index, 1).prod(1)[:, None]
-                    jacobian[:, column, term.bins] += others * shape[:, 0]
-        return mean, jacobian
+                add(1 + column, term.bins, np.delete(amplitudes, index, 1).prod(1)[:, None], shape[:, 0])
+        for row in np.flatnonzero(~started.all(1)):
+            out[row][:, ~started[row]] = 0
+        return out[0], out[1:].transpose(1, 0, 2)
 
 
 @dataclass

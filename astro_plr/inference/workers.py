@@ -1,5 +1,6 @@
 """Numbered jobs, run in this process or in forked copies of it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from functools import wraps
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 P = ParamSpec("P")
@@ -24,6 +26,9 @@ def single_threaded(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
+        # Freeing one large block teaches glibc to keep smaller ones. Otherwise a third of the time goes into
+        # fetching the same pages from the kernel for each temporary array.
+        np.empty(31 * 2**20, np.uint8)
         with threadpool_limits(1):
             return function(*arguments, **keywords)
 
@@ -33,6 +38,8 @@ def single_threaded(function: Callable[P, T]) -> Callable[P, T]:
 def _adopt(job: Callable[[int], Any]) -> None:
     global _job
     _job = job
+    # Collecting garbage would touch, and so copy, every object inherited from the parent.
+    gc.freeze()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
