@@ -86,15 +86,17 @@ def evidence():
     # The error falls as the root of the live points: 2,000 is about what ±0.1 takes.
     null_log_z, null_error = integrate(null, 4000)
     return (
-        f"ln BF = {result.log_bayes_factor:.3f} ± {result.log_bayes_factor_error:.3f} in {ours:.2f} s against UltraNest's "
-        f"{null_log_z - log_z:.2f} ± {np.hypot(error, null_error):.2f} in {peer:.0f} s: {peer / ours:.0f} times"
+        f"ln BF = {result.log_bayes_factor:.3f} ± {result.log_bayes_factor_error:.3f} in {ours:.2f} s against "
+        f"UltraNest's {null_log_z - log_z:.2f} ± {np.hypot(error, null_error):.2f} in {peer:.0f} s: "
+        f"{peer / ours:.0f} times"
     )
 
 
 def calibrate():
     result = calc_plr(*setups.reference_case(), rng=1, numcores=1)
     elapsed, _ = seconds(result.calibrate, num=1000)
-    return f"calibrate(num=1000) in {elapsed:.1f} s, or {elapsed / plot_pvalue_per_replicate(*setups.reference_case(), 30):.0f} plot_pvalue replicates"
+    peer = plot_pvalue_per_replicate(*setups.reference_case(), 30)
+    return f"calibrate(num=1000) in {elapsed:.1f} s, or {elapsed / peer:.0f} plot_pvalue replicates"
 
 
 def conf():
@@ -106,7 +108,9 @@ def conf():
         ui.set_stat(make(null))
         ui.fit()
         times.append(seconds(ui.conf)[0])
-    return f"conf takes {times[1] / times[0]:.2f} times as long under PLRStat, and {times[2] / times[0]:.2f} under PPPStat"
+    return (
+        f"{times[1] / times[0]:.2f} times as long under PLRStat, and {times[2] / times[0]:.2f} under PPPStat"
+    )
 
 
 if __name__ == "__main__":

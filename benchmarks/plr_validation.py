@@ -71,11 +71,13 @@ def report(name):
     if job is bayes_factor_pull:
         misses, errors, truths = values.T
         covered = ", ".join(f"{(np.abs(misses) < n * errors).mean():.0%} within {n} sigma" for n in (1, 2))
-        return f"{count} cases, ln BF from {truths.max():+.1f} to {truths.min():.0f}: largest error {np.abs(misses).max():.3f}; {covered}"
+        extent = f"ln BF from {truths.max():+.1f} to {truths.min():.0f}"
+        return f"{count} cases, {extent}: largest error {np.abs(misses).max():.3f}; {covered}"
     # Monte Carlo p-values are discrete. Spreading each over its step makes them exactly uniform if all is well.
     step = np.diff(np.unique(values)).min()
     uniformity = stats.kstest(values - step * np.random.default_rng(0).random(count), "uniform").pvalue
-    return f"{count} data sets: {(values <= 0.05 + 1e-9).mean():.1%} with p ≤ 0.05; Kolmogorov-Smirnov p = {uniformity:.2f}"
+    share = (values <= 0.05 + 1e-9).mean()
+    return f"{count} data sets: {share:.1%} with p ≤ 0.05; Kolmogorov-Smirnov p = {uniformity:.2f}"
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ class ROCResult(Result):
         return float((self._plr(self.alt_rows, zeta) > p).mean())
 
     def curve(self, test: str = "plr", setting: float = 1.0) -> tuple[Array, Array]:
-        """False-alarm and detection rates as the threshold moves: ``"plr"`` at a zeta, ``"fbf"`` at a b, or ``"glr"``."""
+        """False-alarm and detection rates at all thresholds: ``"plr"`` at a zeta, ``"fbf"`` at a b, or ``"glr"``."""
         if test == "plr":
             null, alternative = (-self._plr(rows, setting) for rows in (self.null_rows, self.alt_rows))
         elif test == "glr" or (test == "fbf" and setting in self.usable_powers):
@@ -131,7 +131,8 @@ class ROCResult(Result):
         ]
         for rate in self._rates:
             plr, fbf = self.best(rate), self.best_fbf(rate)
-            text = f"PLR({plr.zeta:.3g}) > {plr.p:g} detects {plr.detection:.0%}; FBF({fbf.b:g}) detects {fbf.detection:.0%}"
+            text = f"PLR({plr.zeta:.3g}) > {plr.p:g} detects {plr.detection:.0%}; "
+            text += f"FBF({fbf.b:g}) detects {fbf.detection:.0%}"
             lines.append((f"{rate:.0%} false alarms", text))
         return lines
 
