@@ -3,21 +3,14 @@
 Each set-up fills the session of sherpa.astro.ui and returns (null, alternative).
 """
 
-import os
-from pathlib import Path
-
 import numpy as np
 from sherpa.astro import ui
 
-DATA = Path(os.environ.get("ASTRO_PLR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+from .observations import observation
 
 
 def xray(name):
-    if not DATA.is_dir():
-        import pytest
-
-        pytest.skip(f"real observations not found in {DATA}; set ASTRO_PLR_TEST_DATA")
-    return str(DATA / "xray" / name)
+    return observation("xray", name)
 
 
 def component(kind, name, **settings):

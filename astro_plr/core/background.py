@@ -9,6 +9,8 @@ from scipy.special import gammaln, xlogy
 from .arrays import Array
 
 _PRIOR_SHAPES = 4.0 ** np.arange(-1, 8)
+# Bins scatter about the smooth curve only if the data clearly say so. Chance scatter would be copied into both regions.
+_SMOOTH_BONUS = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ class Background:
         means = [_average_of_others(counts, exposure, width) for width in widths]
         mean, shape = max(
             ((mean, shape) for mean in means for shape in _PRIOR_SHAPES),
-            key=lambda prior: _log_negative_binomial(counts, *prior),
+            key=lambda prior: (
+                _log_negative_binomial(counts, *prior) + _SMOOTH_BONUS * (prior[1] == _PRIOR_SHAPES[-1])
+            ),
         )
         return cls(counts, alpha, counts + shape, 1 + shape / mean)
 

@@ -1,6 +1,7 @@
 """The protocol that every test is written against, and its form for binned data."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -81,3 +82,5 @@ class Hypotheses:
     alternative: Model
     likelihood: Likelihood
     axes: tuple[Axis, ...] = ()
+    null_labels: Mapping[str, str] = field(default_factory=dict)
+    """What the user calls the null's parameters, where that is not their name."""

@@ -151,6 +151,19 @@ class ChiSquare:
 
 
 @dataclass(frozen=True)
+class UnknownScale(ChiSquare):
+    """n ln(chi-square / n): the errors' common factor fitted, or equally integrated out under Jeffreys' prior."""
+
+    def value(self, data: Array, mean: Array) -> Array:
+        return mean.shape[-1] * np.log(super().value(data, mean) / mean.shape[-1])
+
+    def derivatives(self, data: Array, mean: Array, expected: bool) -> tuple[Array, Array]:
+        factor = mean.shape[-1] / super().value(data, mean)[:, None]
+        slope, curvature = super().derivatives(data, mean, expected)
+        return factor * slope, factor * curvature
+
+
+@dataclass(frozen=True)
 class Pearson(ChiSquare):
     """Chi-square whose variance is the predicted counts, at least 1, plus a systematic variance."""
 

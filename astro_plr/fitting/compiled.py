@@ -60,7 +60,7 @@ class CompiledModel:
                 add(1 + column, term.bins, scale, shape[:, row])
             for index, column in enumerate(term.amplitudes):
                 add(1 + column, term.bins, np.delete(amplitudes, index, 1).prod(1)[:, None], shape[:, 0])
-        for row in np.flatnonzero(~started.all(1)):
+        for row in np.flatnonzero(~started.all(1)).tolist():
             out[row][:, ~started[row]] = 0
         return out[0], out[1:].transpose(1, 0, 2)
 

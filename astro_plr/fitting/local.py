@@ -49,6 +49,24 @@ def _clear_of_walls(model: CompiledModel, likelihood: Likelihood, theta: Array, 
     return theta[0]
 
 
+def posterior_mode(model: Model, likelihood: Likelihood) -> tuple[Array, Array]:
+    """The best fit under the parameters' priors, if they have any, and its covariance."""
+    separator = Separator()
+    theta = fit_observed(model, likelihood, model.parameters.values, separator)
+    compiled = compile_model(model, separator, theta[None])
+    precision = information(compiled, likelihood, theta)
+    if any(parameter.prior for parameter in model.parameters):
+        steps = 0.01 * np.diag(precision) ** -0.5
+        optimiser = Optimiser(compiled, likelihood.statistic, 1e-8, 300, prior_steps=steps)
+        fits, final = optimiser.expand(likelihood.observed, theta[None], 2 * compiled.lengths)
+        if not fits.converged[0]:
+            raise ConvergenceError(
+                f"The fit of {model.name} did not converge. Do the priors exclude the best fit?"
+            )
+        theta, precision = fits.theta[0], final.curvature[0] + 1e-8 * np.diag(np.diag(precision))
+    return theta, covariance(precision)
+
+
 def minimum_at(model: Model, likelihood: Likelihood, theta: Array) -> float:
     """The true model's statistic on the observed data, in the statistic's own units."""
     statistic, data = likelihood.statistic, likelihood.observed

@@ -31,17 +31,19 @@ def goodness_of_fit(hypotheses: Hypotheses, options: Options) -> PPPResult:
         likelihood = replace(likelihood, name="cstat", statistic=Poisson())
     replicates = Replicates(replace(hypotheses, alternative=hypotheses.null, likelihood=likelihood), options)
     model, observed = replicates.ratio.models.null, replicates.observed
-    size = len(model.parameters)
+    size, on_off = len(model.parameters), isinstance(likelihood.statistic, OnOff)
 
     def covariates(data: Array, theta: Array) -> Array:
         """Sums over bins from which the expected statistic can be built."""
-        levels = [np.abs(model.predict(theta))]
-        if isinstance(likelihood.statistic, OnOff):
-            levels.append(data[:, 1])
-        sums = [f.sum(1) for x in levels for f in (x, np.sqrt(x), xlogy(x, x), x / (1 + x), np.log1p(x))]
-        return np.column_stack(sums)
+        mean = np.abs(model.predict(theta))
+        terms = [mean, np.sqrt(mean), xlogy(mean, mean), mean / (1 + mean), np.log1p(mean)]
+        # Wstat's fit, unlike the others', does not reproduce the total.
+        return np.column_stack([term.sum(1) for term in terms + [data[:, 0]] * on_off])
 
     def statistic(data: Array, truth: Array) -> Array:
+        if on_off:
+            # The background region says nothing about the source model, so the test is conditional on it.
+            data[:, 1] = likelihood.observed[0, 1]
         rows = replicates.ratio(data, truth)
         rows[:, 0] += rows[:, 1]
         return np.column_stack([rows, covariates(data, rows[:, 2:])])

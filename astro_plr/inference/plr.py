@@ -25,10 +25,10 @@ _MOST_DRAWS = 20_000
 
 @single_threaded
 def posterior_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PLRResult:
-    return _Analysis(Replicates(hypotheses, options)).result()
+    return Analysis(Replicates(hypotheses, options)).result()
 
 
-class _Analysis:
+class Analysis:
     """The two posteriors of the observed data."""
 
     def __init__(self, replicates: Replicates) -> None:

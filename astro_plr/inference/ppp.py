@@ -14,8 +14,11 @@ from .workers import single_threaded
 
 @single_threaded
 def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPResult:
-    replicates = Replicates(hypotheses, options)
-    observed = replicates.observed.statistic
+    return calibrate(Replicates(hypotheses, options))
+
+
+def calibrate(replicates: Replicates) -> PPPResult:
+    observed, options = replicates.observed.statistic, replicates.options
 
     def statistic(data: Array, truth: Array) -> Array:
         rows = replicates.ratio(data, truth)

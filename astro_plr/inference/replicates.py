@@ -49,10 +49,14 @@ class Replicates:
     def record(self) -> dict[str, Any]:
         """The fields that every result has."""
         null, alternative, observed = self.hypotheses.null, self.ratio.layout.alternative, self.observed
+        labels = self.hypotheses.null_labels
         return {
             "null_statistic": observed.null_statistic,
             "alt_statistic": observed.alternative_statistic,
-            "null_fit": null.parameters.named(observed.null_theta),
+            "null_fit": {
+                labels.get(name, name): value
+                for name, value in null.parameters.named(observed.null_theta).items()
+            },
             "alt_fit": alternative.parameters.named(observed.alternative_theta),
             "null_model": null.name,
             "alt_model": alternative.name,

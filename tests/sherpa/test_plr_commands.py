@@ -1,11 +1,13 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from astropy.modeling import models
 from scipy import signal
 from sherpa.astro import ui
 
 from astro_plr import InputError
-from astro_plr.sherpa import calc_goodness, calc_plr, get_plr_results, plot_plr
+from astro_plr.modeling import plr_test, ppp_test
+from astro_plr.sherpa import calc_goodness, calc_plr, calc_ppp, get_plr_results, plot_plr
 from astro_plr.sherpa.hypotheses import build_hypotheses
 
 from .. import reference, setups
@@ -50,11 +52,11 @@ def test_the_chain_starts_at_the_glr_and_importance_sampling_agrees_with_it(name
 
 
 def test_plot_plr_leaves_the_session_alone():
-    models = emission("3c273.pi", grouped=True, pos=[2.6])
+    pair = emission("3c273.pi", grouped=True, pos=[2.6])
     ui.set_rng(np.random.default_rng(1))
     before = state()
     assert get_plr_results() is None
-    plot_plr(*models, rng=1, sampler="sherpa")
+    plot_plr(*pair, rng=1, sampler="sherpa")
     assert get_plr_results().diagnostics["sampler"] == "sherpa"
     assert len(plt.gcf().axes) == 3
     assert state() == before
@@ -71,3 +73,29 @@ def test_goodness_tells_a_good_model_from_a_bad_one(stat):
     bad = calc_goodness(1, num=400, rng=1)
     assert good.pvalue > 0.05
     assert bad.is_upper_bound
+
+
+def test_sherpa_and_astropy_agree():
+    x = np.linspace(0, 20, 120)
+    counts = np.random.default_rng(6).poisson(6 + 4 * np.exp(-2 * (x - 12) ** 2))
+    ui.load_arrays(1, x, counts)
+    ui.set_stat("cstat")
+    level = setups.component("const1d", "level", c0=(1, 0))
+    line = setups.component(
+        "gauss1d", "line", fwhm=[0.5 * np.sqrt(8 * np.log(2))], pos=(3, 1, 19), ampl=(1, 0, 20)
+    )
+    flat = models.Const1D(1, bounds={"amplitude": (0, None)})
+    peak = models.Gaussian1D(
+        1, 3, 0.5, fixed={"stddev": True}, bounds={"amplitude": (0, 20), "mean": (1, 19)}
+    )
+    ours, theirs = (
+        calc_ppp(level, level + line, num=5000, rng=1),
+        ppp_test(flat, flat + peak, x, counts, num=5000, rng=2),
+    )
+    assert ours.statistic == pytest.approx(theirs.statistic, abs=1e-5)
+    assert ours.pvalue == pytest.approx(
+        theirs.pvalue, abs=4 * np.hypot(ours.pvalue_error, theirs.pvalue_error)
+    )
+    ours, theirs = calc_plr(level, level + line, rng=1), plr_test(flat, flat + peak, x, counts, rng=2)
+    assert ours.plr(0.1) == pytest.approx(theirs.plr(0.1), abs=0.025)
+    assert ours.log_bayes_factor == pytest.approx(theirs.log_bayes_factor, abs=0.05)

@@ -1,0 +1,139 @@
+"""From astropy models and data sets to a pair of hypotheses. The models are copied first."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import astropy.modeling.core as astropy
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.likelihood import Likelihood
+from ..core.model import Axis, Model, Path
+from ..core.noise import Counts
+from ..core.parameters import Parameters
+from ..core.problem import Hypotheses
+from ..core.statistics import ChiSquare, Poisson
+from ..fitting.reduction import with_estimated_scale, without_idle_parameters
+from .data import Dataset
+from .expressions import Translator, name_of
+from .measurement import Measurement
+from .parameters import Slot, describe, free_slots, leaves
+
+# Quoted, because | between model classes would try to compose them.
+Models: TypeAlias = "astropy.Model | Sequence[astropy.Model]"
+
+
+def build_hypotheses(
+    null: "Models | None",
+    alternative: Models,
+    datasets: Sequence[Dataset],
+    priors: Mapping[str, Any] | None = None,
+    equivalencies: Any = None,
+    unknown_scale: bool = False,
+    whole_counts: bool = True,
+) -> Hypotheses:
+    """With no null, the one model is both hypotheses."""
+    given = [
+        _one_each(models, len(datasets)) for models in (alternative if null is None else null, alternative)
+    ]
+    nulls, alternatives = copy.deepcopy(given)
+    measurements = [Measurement(data) for data in datasets]
+    likelihood = _likelihood(measurements, unknown_scale, whole_counts)
+    translators = [Translator(measurement, equivalencies) for measurement in measurements]
+
+    free = [free_slots(nulls), free_slots(alternatives)]
+    names = {slot: label for slot, (label, _) in free[1].items()}
+    names |= _null_names(nulls, alternatives, free[0], names)
+    if unknown := [key for key in priors or {} if key not in names.values()]:
+        raise InputError(
+            f"priors names {unknown[0]}, which is not one of {', '.join(dict.fromkeys(names.values()))}."
+        )
+    described = [
+        Parameters(describe(names[s], leaf, s[1], priors or {}) for s, (_, leaf) in own.items())
+        for own in free
+    ]
+
+    def translate(models: list[astropy.Model], parameters: Parameters) -> Model:
+        paths, start = [], 0
+        for model, measurement, translator in zip(models, measurements, translators, strict=True):
+            paths.append(
+                Path(translator.translate(model, names), measurement.fold, start, start + measurement.size)
+            )
+            start += measurement.size
+        return Model("; ".join(dict.fromkeys(map(name_of, models))), parameters, tuple(paths), start)
+
+    full = translate(alternatives, described[1])
+    reduced = full if null is None else without_idle_parameters(translate(nulls, described[0]))
+    labels = {names[slot]: label for slot, (label, _) in free[0].items()}
+    hypotheses = Hypotheses(reduced, full, likelihood, _axes(measurements, translators), labels)
+    return (
+        replace(hypotheses, likelihood=with_estimated_scale(reduced, likelihood))
+        if unknown_scale
+        else hypotheses
+    )
+
+
+def _one_each(models: Models, count: int) -> list[astropy.Model]:
+    models = list(models) if isinstance(models, list | tuple) else [models] * count
+    if len(models) != count or not all(isinstance(model, astropy.Model) for model in models):
+        raise InputError("Each hypothesis must be an astropy model, or a list with one for each data set.")
+    return models
+
+
+def _null_names(
+    nulls: list[astropy.Model],
+    alternatives: list[astropy.Model],
+    free: Mapping[Slot, tuple[str, Any]],
+    taken: Mapping[Slot, str],
+) -> dict[Slot, str]:
+    """A null that is a copy of the alternative, with more held fixed, shares its parameters' names."""
+    ours, theirs = ([leaf for model in models for leaf in leaves(model)] for models in (nulls, alternatives))
+    same_form = list(map(type, ours)) == list(map(type, theirs))
+    twins = dict(zip(map(id, ours), map(id, theirs), strict=True)) if same_form else {}
+    return {
+        slot: taken.get(
+            (twins.get(slot[0], 0), slot[1]), f"{label} of the null" if label in taken.values() else label
+        )
+        for slot, (label, _) in free.items()
+        if slot not in taken
+    }
+
+
+def _likelihood(measurements: Sequence[Measurement], unknown_scale: bool, whole_counts: bool) -> Likelihood:
+    parts = tuple(measurement.noise(unknown_scale, whole_counts) for measurement in measurements)
+    counted = [part for part in parts if isinstance(part, Counts)]
+    if not counted:
+        return Likelihood("chi2", ChiSquare(), parts)
+    if len(counted) < len(parts):
+        raise InputError(
+            "Some data sets have an uncertainty and some do not. Give one for all, or counts for all."
+        )
+    if whole_counts and not any(part.counts.any() for part in counted):
+        raise InputError("There are no counts in the unmasked data.")
+    return Likelihood("cstat", Poisson(), parts)
+
+
+def _axes(measurements: Sequence[Measurement], translators: Sequence[Translator]) -> tuple[Axis, ...]:
+    """Each coordinate in the data's unit, and in each other unit in which a model takes it."""
+    starts = np.cumsum([0, *(measurement.size for measurement in measurements)])
+    centres: dict[Any, Any] = {}
+    steps: dict[Any, float] = {}
+    for start, measurement, translator in zip(starts, measurements, translators, strict=False):
+        units = measurement.data.coordinate_units
+        own_units: dict[Any, list] = {own: [] for own in enumerate(units)}
+        for (index, unit), equivalencies in (own_units | translator.axis_units).items():
+            places = measurement.places[index]
+            places = places if unit == units[index] else units[index].to(unit, places, equivalencies)
+            centres.setdefault((index, unit), np.full(starts[-1], np.nan))[
+                start : start + measurement.size
+            ] = places
+            if len(distinct := np.unique(places)) > 1:
+                steps[index, unit] = min(
+                    float(np.median(np.diff(distinct))), steps.get((index, unit), np.inf)
+                )
+    return tuple(
+        Axis(centres[key], np.nanmin(centres[key]), np.nanmax(centres[key]), step)
+        for key, step in steps.items()
+    )
