@@ -88,7 +88,7 @@ def calibration(count=400):
     )
     for name, own in zip(truth.param_names[::2], ratios.T[::2], strict=True):
         print(
-            f"PoissonFitter at {truth(x).mean():.2f} counts a bin: {name} / truth = {own.mean():.3f} ± {stats.sem(own):.3f}"
+            f"PoissonFitter, {truth(x).mean():.2f} counts a bin: {name}/truth = {own.mean():.3f} ± {stats.sem(own):.3f}"
         )
 
 

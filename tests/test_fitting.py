@@ -8,10 +8,12 @@ from astro_plr.core.arrays import row_norm
 from astro_plr.core.model import Axis
 from astro_plr.fitting import scan
 from astro_plr.fitting.compiled import compile_model
+from astro_plr.fitting.fast import FastModels
 from astro_plr.fitting.layout import Layout
 from astro_plr.fitting.separation import Separator
 from astro_plr.fitting.shapes import Differenced
 from astro_plr.fitting.shifts import ShiftBank
+from astro_plr.fitting.stamps import Stamp
 from astro_plr.fitting.steps import box_step
 from astro_plr.fitting.table import Table
 
@@ -95,7 +97,7 @@ def test_fft_scan_finds_what_the_stored_templates_find(monkeypatch):
     x, y = x[inside], y[inside]
 
     def spot(flux, x0, y0):
-        return flux * np.exp(-((x - x0) ** 2 + (y - y0) ** 2) / 6)
+        return flux * np.exp(-((x - x0) ** 2 + (y - y0) ** 2) / 2)
 
     hypotheses = toys.nested(
         toys.part("sky", lambda level: level, x.size, level=(1.0, 0, np.inf)),
@@ -105,7 +107,9 @@ def test_fft_scan_finds_what_the_stored_templates_find(monkeypatch):
     )
     stored = toys.ppp(hypotheses, 200)
     monkeypatch.setattr(scan, "_FFT_PAYS_ABOVE", 0)
-    assert isinstance(Layout(hypotheses).scans[0].bank, ShiftBank)
+    layout = Layout(hypotheses)
+    assert isinstance(layout.scans[0].bank, ShiftBank)
+    assert any(isinstance(term.shape, Stamp) for term in FastModels(layout, 200).alternative.terms)
     shifted = toys.ppp(hypotheses, 200)
     assert shifted.statistic == pytest.approx(stored.statistic, abs=1e-4)
     assert (np.abs(shifted.null_distribution - stored.null_distribution) > 0.05).sum() <= 2

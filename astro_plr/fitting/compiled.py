@@ -9,8 +9,10 @@ import numpy as np
 from ..core.arrays import Array, row_norm
 from ..core.model import Fold, Model, Path
 from ..core.parameters import Parameters
+from .pixels import Shift
 from .separation import Factor, Monomial, Separator
 from .shapes import Constant, Differenced, FoldedProduct, Shape, bending_length
+from .stamps import stamp_if_exact
 from .table import Table
 
 
@@ -80,6 +82,8 @@ class Tabulation:
     allowance: float
     tested: frozenset[str] = frozenset()
     searched: Mapping[str, Array | None] = field(default_factory=dict)
+    sliding: Sequence[tuple[Shift, list[str], Mapping[str, Array]]] = ()
+    """For each feature that slides across pixels: how, its positions' names, and edges for all its parameters."""
     tables: dict[tuple[Fold | None, tuple[Factor, ...]], Table] = field(default_factory=dict)
 
     def suits(self, names: Sequence[str], most: int) -> bool:
@@ -154,6 +158,21 @@ class _Builder:
 
             return table((None, (factor,)), shape, factor.parameters, path.fold.grid_size, measure)
 
+        def stamp_table(shape: Shape, edges: Sequence[Array], size: int) -> Shape:
+            key = (path.fold, term.factors)
+            tabulation.tables[key] = Table(shape, edges, size, row_norm, tolerance, tabulation.allowance)
+            return tabulation.tables[key]
+
+        tolerance = tabulation.tolerance(term)
+        for shift, positions, edges in tabulation.sliding:
+            if (
+                set(positions) <= set(names) <= set(edges)
+                and len(names) <= 3
+                and len(weights) == len(tabulation.inverse_errors)
+            ):
+                places, cells = [names.index(name) for name in positions], [edges[name] for name in names]
+                if stamp := stamp_if_exact(folded(exact), shift, places, cells, stamp_table, tolerance):
+                    return stamp
         if tabulation.suits(names, 2):
             key = (path.fold, term.factors)
             return table(key, folded(exact), names, len(weights), lambda rows: row_norm(rows * weights))

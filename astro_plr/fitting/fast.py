@@ -7,6 +7,7 @@ from .compiled import Tabulation, compile_model
 from .grid import Grid
 from .layout import Layout
 from .separation import Separator
+from .shifts import ShiftBank
 
 # The error allowed in a table, in units of the noise. It moves T by about twice as much.
 _ACCURACIES = (1e-3, 1e-4)
@@ -42,14 +43,19 @@ class FastModels:
         spare = np.clip(1e8 / layout.alternative.grid_size, 3_000, 30_000)
         allowance = min(spare + 10 * self.expected_replicates, 200_000)
         names, edges = layout.alternative.parameters.names, {}
+        sliding = []
         for scan in layout.scans:
+            own = [names[column] for column in scan.feature.searched]
+            if isinstance(scan.bank, ShiftBank):
+                limits = {p.name: np.array([p.lower, p.upper]) for p in scan.grid.parameters}
+                sliding.append((scan.bank.shift, [own[index] for index in scan.bank.shift.positions], limits))
             affordable = _CALLS_PER_GRID_POINT * len(scan.grid.points) < allowance
             small = scan.bank.numbers < _MOST_TEMPLATE_NUMBERS
-            for index, column in enumerate(scan.feature.searched):
-                edges[names[column]] = _cell_edges(scan.grid, index) if affordable and small else None
+            for index, name in enumerate(own):
+                edges[name] = _cell_edges(scan.grid, index) if affordable and small else None
         tested = frozenset(names[switch.column] for switch in layout.structure.switches)
         return Tabulation(
-            layout.inverse_errors, layout.signal, _ACCURACIES[self.caution], allowance, tested, edges
+            layout.inverse_errors, layout.signal, _ACCURACIES[self.caution], allowance, tested, edges, sliding
         )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from math import prod
 
 import numpy as np
 
@@ -60,25 +59,35 @@ class GridBuilder:
 
     def __init__(self, templates: Templates, continuum: Array, axes: Sequence[Axis]) -> None:
         self.templates, self.continuum, self.axes = templates, continuum, axes
-        self.parameters, narrow = bound_to_band(templates, axes)
+        self.parameters, self._narrow = bound_to_band(templates, axes)
         self.mismatch = np.full(len(self.parameters), _MISMATCH.get(len(self.parameters), 0.5))
         self.count = 0
-        self.centre = centre = self._visible_point()
-        lattices = [self._lattice(centre[None], index) for index in range(len(centre))]
-        self.rough_count = prod(map(len, lattices))
-        self.order = sorted(range(len(centre)), key=lambda index: len(lattices[index]))
-        self.stepped = []
-        for index in narrow:
-            self._raise_until_smooth(centre, index, self.order[-1])
-        if self.order and not narrow and self._is_always_stepped(centre, self.order[-1], lattices):
-            self.stepped = self.order[-1:]
-            self.mismatch[self.stepped] = _STEPPED_MISMATCH
+        self.centre = self._visible_point()
 
-    def build(self, held: Mapping[int, float]) -> Grid:
-        """The grid over the searched parameters, but for those ``held`` at a value."""
-        start = self.centre.copy()
-        start[list(held)] = list(held.values())
-        points, spacing = self._fill(start, [index for index in self.order if index not in held])
+    def build(self, held: Mapping[int, tuple[float, float]]) -> Grid:
+        """The grid over the searched parameters but those ``held``: positions, each with a value and a pixel size."""
+        centre, whole = self.centre.copy(), list(self.parameters)
+        for index, (value, pixel) in held.items():
+            # A few dozen pixels show all that there is to know about a shape that only slides.
+            centre[index], self.parameters[index] = (
+                value,
+                whole[index].within(value - 15 * pixel, value + 15 * pixel),
+            )
+        lattices = [self._lattice(centre[None], index) for index in range(len(centre))]
+        self.order = sorted(range(len(centre)), key=lambda index: (index in held, len(lattices[index])))
+        for index in self._narrow:
+            self._raise_until_smooth(centre, index, self.order[-1])
+        stepped = []
+        if (
+            self.order
+            and not (self._narrow or held)
+            and self._is_always_stepped(centre, self.order[-1], lattices)
+        ):
+            stepped = self.order[-1:]
+            self.mismatch[stepped] = _STEPPED_MISMATCH
+        points, spacing = self._fill(centre, [index for index in self.order if index not in held])
+        for index in held:
+            self.parameters[index] = whole[index]
         # An amplitude makes up for what lies beyond the grid, where only the feature's strength still changes.
         closes = bool(self.templates.feature.switches)
         parameters = [
@@ -92,7 +101,7 @@ class GridBuilder:
         parameters = [
             replace(parameter, value=value) for parameter, value in zip(parameters, middle, strict=True)
         ]
-        return Grid(points, spacing, parameters, self.stepped)
+        return Grid(points, spacing, parameters, stepped)
 
     def _visible_point(self) -> Array:
         """Values at which the feature shows well, and is as narrow as plausible values make it."""

@@ -10,10 +10,12 @@ from ..core.model import Axis
 from ..core.statistics import Statistic
 from .bank import Bank, MatrixBank
 from .grid import GridBuilder
+from .pixels import Shift
 from .shifts import ShiftBank, find_shift
 from .templates import Templates
 
-_FFT_PAYS_ABOVE = 2e7
+_FFT_PAYS_ABOVE = 1e7
+_POINTS_PER_WIDTH = 6
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,26 @@ def signed_root(values: Array) -> Array:
     return np.sign(values) * np.sqrt(np.abs(values))
 
 
+def _rough_count(templates: Templates, builder: GridBuilder, shift: Shift) -> float:
+    """About how many templates the positions would need."""
+    power = (templates(builder.centre[None])[0] ** 2).sum(0)
+    area = power.sum() ** 2 / (power**2).sum()
+    extents = np.array(
+        [builder.parameters[index].upper - builder.parameters[index].lower for index in shift.positions]
+    )
+    return float(
+        np.prod(_POINTS_PER_WIDTH * np.minimum(extents / shift.pixels.steps, shift.pixels.shape)) / area
+    )
+
+
 def _build_bank(templates: Templates, continuum: Array, axes: Sequence[Axis]) -> Bank:
-    builder = GridBuilder(templates, continuum, axes)
-    if builder.rough_count * templates.model.grid_size > _FFT_PAYS_ABOVE and not builder.stepped:
+    builder, grid_size = GridBuilder(templates, continuum, axes), templates.model.grid_size
+    if grid_size**2 * _POINTS_PER_WIDTH > _FFT_PAYS_ABOVE and builder.parameters:
         shift = find_shift(templates, builder.centre, builder.parameters, axes)
-        if shift is not None:
-            held = dict(zip(shift.positions, shift.pixels.coordinates(shift.anchor), strict=True))
-            return ShiftBank(templates, shift, builder.build(held), builder.mismatch.max())
+        if shift is not None and _rough_count(templates, builder, shift) * grid_size > _FFT_PAYS_ABOVE:
+            places = zip(shift.pixels.coordinates(shift.anchor), shift.pixels.steps, strict=True)
+            outer = builder.build(dict(zip(shift.positions, places, strict=True)))
+            return ShiftBank(templates, shift, outer, builder.mismatch.max())
     return MatrixBank(templates, builder.build({}))
 
 

@@ -1,9 +1,7 @@
 """Templates that are shifted copies of each other, as a source's are across an image, matched by FFT."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
-from math import prod
 
 import numpy as np
 from scipy import fft, ndimage
@@ -14,55 +12,12 @@ from ..core.model import Axis
 from ..core.parameters import Parameter, Parameters
 from .bank import sign_if_one_signed
 from .grid import Grid
+from .pixels import Pixels, Shift
 from .separation import varied
 from .templates import Templates
 
 _LEAST_LIKENESS = 0.95
 _MOST_PHASES = 3
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """Bins that lie on a regular lattice, which they need not fill."""
-
-    axes: Sequence[Axis]
-    index: tuple[Indices, ...]
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, axes: Sequence[Axis]) -> "Pixels | None":
-        places = np.array([(axis.centres - axis.centres.min()) / axis.step for axis in axes])
-        if not axes or not (np.abs(places - np.rint(places)) < 0.01).all():
-            return None
-        index = tuple(np.rint(places).astype(np.intp))
-        shape = tuple(int(own.max()) + 1 for own in index)
-        if prod(shape) > 30 * places.shape[1] or np.bincount(np.ravel_multi_index(index, shape)).max() > 1:
-            return None
-        return cls(axes, index, shape)
-
-    def image(self, rows: Array) -> Array:
-        images = np.zeros((*rows.shape[:-1], prod(self.shape)))
-        images[..., np.ravel_multi_index(self.index, self.shape)] = rows
-        return images.reshape(*rows.shape[:-1], *self.shape)
-
-    def coordinates(self, places: Array | Indices) -> Array:
-        return np.array([axis.centres.min() for axis in self.axes]) + places * self.steps
-
-    @property
-    def steps(self) -> Array:
-        return np.array([axis.step for axis in self.axes])
-
-
-@dataclass(frozen=True)
-class Shift:
-    """``positions`` are the searched parameters that move the feature along each axis.
-
-    ``anchor`` is the pixel at which the feature is seen most nearly whole.
-    """
-
-    pixels: Pixels
-    positions: list[int]
-    anchor: Indices
 
 
 def _likeness(first: Array, second: Array) -> float:
@@ -77,6 +32,9 @@ def find_shift(
     pixels = Pixels.of(axes)
     if pixels is None or not templates.feature.switches:
         return None
+    bounded = [
+        index for index, parameter in enumerate(parameters) if parameter.upper - parameter.lower < np.inf
+    ]
     noticed = pixels.image(templates.errors) > 0
 
     def picture(at: Array) -> Array:
@@ -93,7 +51,7 @@ def find_shift(
         return _likeness(moved * both, there * both) > _LEAST_LIKENESS > _likeness(here, there)
 
     positions: list[int] = []
-    for axis, index in product(range(len(axes)), range(len(parameters))):
+    for axis, index in product(range(len(axes)), bounded):
         new = len(positions) == axis and index not in positions
         if new and sum(slides(point, index, axis, share) for share in (0.15, 0.3, 0.7, 0.85)) >= 3:
             positions.append(index)
@@ -118,7 +76,7 @@ class ShiftBank:
 
     def __init__(self, templates: Templates, shift: Shift, outer: Grid, mismatch: float) -> None:
         self._pixels = pixels = shift.pixels
-        self._templates, self._shift = templates, shift
+        self._templates, self.shift = templates, shift
         self._canvas = [
             fft.next_fast_len(int(size + max(anchor, size - anchor)), real=True)
             for size, anchor in zip(pixels.shape, shift.anchor, strict=True)
@@ -151,9 +109,9 @@ class ShiftBank:
         self.numbers = np.inf
 
     def _kernel(self, point: Array, phase: Array) -> Array:
-        place = self._pixels.coordinates(self._shift.anchor + phase)
+        place = self._pixels.coordinates(self.shift.anchor + phase)
         return (
-            self._templates(varied(point, self._shift.positions, place[None]), strict=True)[0]
+            self._templates(varied(point, self.shift.positions, place[None]), strict=True)[0]
             * self._templates.errors
         )
 
@@ -173,7 +131,7 @@ class ShiftBank:
         scale = np.maximum(np.abs(kernel).max(1), 1e-300)
         images = self._pixels.image(kernel / scale[:, None])
         spectra = np.conj(fft.rfftn([images, images**2], self._canvas, self._axes))
-        where = tuple(((places - self._shift.anchor) % self._canvas).T)
+        where = tuple(((places - self.shift.anchor) % self._canvas).T)
         power = self._correlate(self._transform(weights[None]), spectra[1], where)[0]
         seen = power.min(1) > 1e-3 * power.max(initial=0)
         places, where, norms = places[seen], tuple(own[seen] for own in where), np.sqrt(power[seen])
@@ -207,7 +165,7 @@ class ShiftBank:
             for own in np.split(np.arange(len(self.grid.points)), np.cumsum(self._levels)[:-1])
             if own.size
         ]
-        places = self.grid.points[:, self._shift.positions]
+        places = self.grid.points[:, self.shift.positions]
         trees = [KDTree(places[own]) for own in levels]
         around = 3 ** len(self._axes)
         found = []

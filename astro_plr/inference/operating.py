@@ -130,7 +130,9 @@ class Simulations:
 
 def _share_below(chain: WeightedChain, log_zeta: float) -> float:
     """The PLR, from its complement, which keeps its precision for a strong line."""
-    return float(-np.expm1(log_sum(chain.log_weights[chain.log_lr > log_zeta]) - log_sum(chain.log_weights)))
+    return float(
+        0.0 - np.expm1(log_sum(chain.log_weights[chain.log_lr > log_zeta]) - log_sum(chain.log_weights))
+    )
 
 
 def _quantiles(chain: WeightedChain) -> Array:

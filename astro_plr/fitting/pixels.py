@@ -1,0 +1,59 @@
+"""Bins that lie on a regular lattice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ..core.arrays import Array, Indices
+from ..core.model import Axis
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Bins that lie on a regular lattice, which they need not fill."""
+
+    axes: Sequence[Axis]
+    index: tuple[Indices, ...]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis]) -> "Pixels | None":
+        places = np.array([(axis.centres - axis.centres.min()) / axis.step for axis in axes])
+        if not axes or not (np.abs(places - np.rint(places)) < 0.01).all():
+            return None
+        index = tuple(np.rint(places).astype(np.intp))
+        shape = tuple(int(own.max()) + 1 for own in index)
+        if prod(shape) > 30 * places.shape[1] or np.bincount(np.ravel_multi_index(index, shape)).max() > 1:
+            return None
+        return cls(axes, index, shape)
+
+    def image(self, rows: Array) -> Array:
+        images = np.zeros((*rows.shape[:-1], prod(self.shape)))
+        images[..., np.ravel_multi_index(self.index, self.shape)] = rows
+        return images.reshape(*rows.shape[:-1], *self.shape)
+
+    def coordinates(self, places: Array | Indices) -> Array:
+        return self.origin + places * self.steps
+
+    @cached_property
+    def origin(self) -> Array:
+        return np.array([axis.centres.min() for axis in self.axes])
+
+    @property
+    def steps(self) -> Array:
+        return np.array([axis.step for axis in self.axes])
+
+
+@dataclass(frozen=True)
+class Shift:
+    """``positions`` are the searched parameters that move the feature along each axis.
+
+    ``anchor`` is the pixel at which the feature is seen most nearly whole.
+    """
+
+    pixels: Pixels
+    positions: list[int]
+    anchor: Indices
