@@ -135,6 +135,16 @@ def test_fractional_bayes_factors(case):
     assert result.log_lr_spread == pytest.approx(np.log(variance) / 2, abs=0.03)
 
 
+def test_a_very_strong_line_at_a_free_position():
+    line = toys.part("line", lambda flux, at: flux * toys.bump(at), flux=(1.0, 0, 1e4), at=(2.0, 1, 9))
+    result = toys.plr(toys.nested(toys.slope(), line, toys.gaussian_noise(20 + NOISE + 300 * toys.bump(6.2))))
+    # So strong a line has a Gaussian posterior, whose volume gives the Occam factor.
+    spread = np.cov([result.posterior["flux"], result.posterior["at"]])
+    volume = 2 * np.pi * np.sqrt(np.linalg.det(spread))
+    assert result.log_bayes_factor == pytest.approx(result.log_glr + np.log(8e4 / volume), abs=0.06)
+    assert result.log_fbf(0.5) == pytest.approx(result.log_glr / 2 + np.log(2), abs=0.03)
+
+
 def test_an_improper_prior_gives_an_fbf_and_no_bayes_factor():
     result = toys.plr(normal_mean(2))
     assert result.log_bayes_factor is result.log_bayes_factor_error is result.jeffreys_grade is None

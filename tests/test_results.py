@@ -2,6 +2,7 @@ import dataclasses
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,17 @@ def test_damaged_and_newer_files(result, tmp_path):
         file[0].header["PLRFMT"] = 99
     with pytest.raises(astro_plr.InputError, match="newer"):
         astro_plr.read(path)
+
+
+def test_files_of_format_version_1_still_open():
+    ppp, plr, roc = (
+        astro_plr.read(Path(__file__).parent / "data" / f"v1-{name}.fits") for name in ("ppp", "plr", "roc")
+    )
+    assert (ppp.statistic_name, ppp.pvalue) == ("PLR(1)", 1 / 21)
+    assert (plr.plr(), plr.log_bayes_factor, plr.log_fbf(0.5)) == pytest.approx(
+        (0.95, -0.614587, -0.666010), abs=1e-6
+    )
+    assert (roc.truth, roc.detection(1, 0.9)) == ({"mean": 2}, 0.9)
 
 
 def test_without_sherpa_the_import_says_how_to_get_it():

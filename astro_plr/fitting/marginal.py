@@ -9,7 +9,8 @@ from .compiled import CompiledModel
 from .optimiser import Optimiser
 
 # The quadratic form does the rest, with an error of the third order.
-_TOLERANCE = 0.01
+_TOLERANCE, _ITERATIONS = 0.01, 25
+_HOPELESS_PENALTY = 100.0
 
 
 def log_marginal_likelihood(
@@ -26,12 +27,11 @@ def log_marginal_likelihood(
         0.1 * width * (model.parameters[c].prior is not None)
         for c, width in zip(nuisance, scale, strict=True)
     ]
-    optimiser = Optimiser(model, statistic, _TOLERANCE, prior_steps=steps)
+    optimiser = Optimiser(model, statistic, _TOLERANCE, _ITERATIONS, prior_steps=steps)
     fits, final = optimiser.expand(data, theta, reach, np.zeros(len(theta), np.intp))
     # In units of the posterior width, with a floor for parameters that have lost all effect.
-    curvature = final.curvature[:, nuisance[:, None], nuisance] * np.outer(scale, scale) + 1e-4 * np.eye(
-        len(nuisance)
-    )
+    curvature = final.curvature[:, nuisance[:, None], nuisance] * np.outer(scale, scale)
+    curvature += (1e-4 + 1e-10 * curvature) * np.eye(len(nuisance))
     slope, covariance = final.slope[:, nuisance] * scale, np.linalg.inv(curvature)
     shift, width = row_dot(covariance, slope[:, None]), np.sqrt(np.einsum("bii->bi", covariance))
     below, above = (
@@ -39,7 +39,9 @@ def log_marginal_likelihood(
         for limit in (model.parameters.lower, model.parameters.upper)
     )
     gaussian = 0.5 * (row_dot(slope, shift) - np.linalg.slogdet(curvature)[1])
-    return -0.5 * final.value + gaussian + _log_normal_mass(below, above).sum(1)
+    values = -0.5 * final.value + gaussian + _log_normal_mass(below, above).sum(1)
+    # Where no continuum was found that keeps the counts positive, the likelihood is as good as zero.
+    return np.where(final.penalty > _HOPELESS_PENALTY, -np.inf, values)
 
 
 def _log_normal_mass(below: Array, above: Array) -> Array:

@@ -75,8 +75,9 @@ class Optimiser:
     ) -> tuple[Fits, "Expansion"]:
         """As `minimise`, with the quadratic form of the log-likelihood about where each fit ended."""
         owners = np.arange(len(start)) if owners is None else owners
+        count, size = start.shape
         final = Expansion(
-            np.empty(len(start)), np.empty(start.shape), np.empty((*start.shape, start.shape[1]))
+            np.empty(count), np.empty(count), np.empty((count, size)), np.empty((count, size, size))
         )
         to_beat = None if to_beat is None else to_beat.copy()
         reach = np.broadcast_to(reach, start.shape)
@@ -87,7 +88,9 @@ class Optimiser:
         for rows in chunks(len(start), 2 * max(start.shape[1], 1) * self.model.size):
             # A trial step may overflow a model. That makes it a bad step, which is rejected like any other.
             with np.errstate(over="ignore", invalid="ignore"):
-                view = Expansion(final.value[rows], final.slope[rows], final.curvature[rows])
+                view = Expansion(
+                    final.value[rows], final.penalty[rows], final.slope[rows], final.curvature[rows]
+                )
                 _Descent(self, data, owners[rows], reach[rows], fits[rows]).run(to_beat, view)
         return fits, final
 
@@ -97,6 +100,7 @@ class Expansion:
     """The statistic at some points, with the slope and minus the curvature of the log-likelihood."""
 
     value: Array
+    penalty: Array
     slope: Array
     curvature: Array
 
@@ -160,11 +164,8 @@ class _Descent:
                 point.theta,
                 point.value - gain * (arrived & ~self.walled[rows]),
             )
-            final.value[rows], final.slope[rows], final.curvature[rows] = (
-                point.value,
-                point.slope,
-                point.curvature,
-            )
+            for member in fields(final):
+                getattr(final, member.name)[rows] = getattr(point, member.name)
             fits.converged[rows] = finished & np.isfinite(point.value)
             if finished.all() or iteration == self.settings.iterations:
                 break

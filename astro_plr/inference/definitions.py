@@ -102,12 +102,15 @@ class Marginalised:
         tested, rng = self._draws[:, self._columns], replicates.options.stream(Stream.PROPOSAL)
         self._fitted = Mixture.fit(tested, 3, 1e-14 * tested.var(0), rng)
 
-    def _log_lr(self, data: Array, points: Array, start: Array) -> Array:
+    def _log_lr(self, data: Array, points: Array, null_theta: Array, best: Array) -> Array:
+        """The fits start from each model's best, unless the priors exclude that."""
         statistic = self._ratio.likelihood.statistic
-        if not np.isfinite(self._null.parameters.log_prior(start[None])).all():
-            start = self._typical
+        start, alternative_start = (
+            own if np.isfinite(self._null.parameters.log_prior(own[None])).all() else self._typical
+            for own in (null_theta, best[self._nuisance])
+        )
         theta = np.empty((len(points), len(self._model.parameters)))
-        theta[:, self._columns], theta[:, self._nuisance] = points, start
+        theta[:, self._columns], theta[:, self._nuisance] = points, alternative_start
         if not self._nuisance.size:
             return _log_likelihoods(self._ratio, self._null, data, start[None]) - _log_likelihoods(
                 self._ratio, self._model, data, theta
@@ -120,7 +123,8 @@ class Marginalised:
         )
 
     def _observed_log_lr(self, points: Array) -> Array:
-        return self._log_lr(self._ratio.likelihood.observed, points, self._replicates.observed.null_theta)
+        fits = self._replicates.observed
+        return self._log_lr(self._ratio.likelihood.observed, points, fits.null_theta, fits.alternative_theta)
 
     def chain(self) -> Array:
         points, place = np.unique(self._draws[:, self._columns], axis=0, return_inverse=True)
@@ -145,7 +149,7 @@ class Marginalised:
         if any(parameter.prior for parameter in self._parameters):
             proposal = proposal.joined(self._fitted, 0.25)
         points, log_weights = _spread_over_prior(proposal, self._parameters, self._replicates.options.seed)
-        log_lr = self._log_lr(data, points, null_theta)
+        log_lr = self._log_lr(data, points, null_theta, best)
         return WeightedChain(
             log_lr, log_weights - log_lr, -_log_fractions(-log_lr, log_weights, powers, self._log_mass)
         )

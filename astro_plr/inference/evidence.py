@@ -64,29 +64,32 @@ def tempering_sample(
     That reaches to -1 for a proper prior and to 0.01 for an improper one. Each power that the points so far
     do not serve gets a proposal of its own, and all points are weighed against the sum of the proposals.
     """
-    halvings = 0.5 ** np.arange(31 if proper else 8)
-    proposals: list[Mixture] = []
+    served = 0.5 ** np.arange(8)
+    # Powers near 0 are mostly stepping stones, which need few points and can lie further apart.
+    stones = served[-1] * 0.25 ** np.arange(1, 11)
+    proposals: list[tuple[int, Mixture]] = []
     points = np.empty((0, len(prior.names)))
     likelihoods = log_priors = log_proposed = np.empty(0)
-    for power in [*halvings, *-halvings[::-1]] if proper else halvings:
+    for power in [*served, *stones, *-stones[::-1], *-served[::-1]] if proper else served:
+        size = _BATCH if power >= served[-1] or power == -1 else _BATCH // 8
         for _ in range(3):
             if proposals:
                 log_weights = tempered(likelihoods, log_priors - log_proposed, power)
-                if effective_size(log_weights) > 0.7 * _BATCH or np.isposinf(log_weights).any():
+                if effective_size(log_weights) > 0.5 * size or np.isposinf(log_weights).any():
                     break
                 proposal = _refitted(points, log_weights, rng)
-            proposals.append(proposal)
-            new = proposal.spread(_BATCH, rng)
+            proposals.append((size, proposal))
+            new = proposal.spread(size, rng)
             new_priors = prior.evaluate(new)
             new, new_priors = new[np.isfinite(new_priors)], new_priors[np.isfinite(new_priors)]
             if len(points):
-                log_proposed = np.logaddexp(log_proposed, proposal.log_density(points))
+                log_proposed = np.logaddexp(log_proposed, np.log(size) + proposal.log_density(points))
             if len(new):
                 log_proposed = np.append(
-                    log_proposed, logsumexp([q.log_density(new) for q in proposals], axis=0)
+                    log_proposed, logsumexp([np.log(n) + q.log_density(new) for n, q in proposals], axis=0)
                 )
                 points, log_priors = np.concatenate([points, new]), np.append(log_priors, new_priors)
                 likelihoods = np.append(
                     likelihoods, np.nan_to_num(log_likelihood(new), nan=-np.inf, neginf=-np.inf)
                 )
-    return np.column_stack([likelihoods, log_priors - log_proposed - np.log(_BATCH)])
+    return np.column_stack([likelihoods, log_priors - log_proposed])

@@ -8,7 +8,8 @@ import astropy.modeling  # noqa: F401
 from .fitters import PLRFitter, PoissonFitter, PPPFitter
 
 if TYPE_CHECKING:
-    from .commands import Dataset, goodness, plr_test, ppp_test
+    from .commands import goodness, plr_test, ppp_test
+    from .data import Dataset
 
 __all__ = ["Dataset", "PLRFitter", "PPPFitter", "PoissonFitter", "goodness", "plr_test", "ppp_test"]
 

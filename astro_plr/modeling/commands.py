@@ -96,6 +96,3 @@ def goodness(model: Models, *data: Any, **keywords: Any) -> PPPResult:
             "Goodness of fit needs the size of the noise: with an unknown scale every model fits."
         )
     return goodness_of_fit(*prepare(None, model, data, keywords))
-
-
-__all__ = ["Dataset", "goodness", "plr_test", "ppp_test"]

@@ -19,11 +19,6 @@ _UNLIMITED = 1e38
 _VAGUE_DEFAULT = 1e5
 
 
-def free_parameters(model: models.Model) -> list[models.Parameter]:
-    """The thawed parameters that the model depends on, directly or through links."""
-    return [parameter for parameter in model.get_thawed_pars() if parameter.min < parameter.max]
-
-
 class ParameterBook:
     """Gives each free parameter of the scratch models one description, under a name of its own."""
 
@@ -33,7 +28,7 @@ class ParameterBook:
             part for model in all_models for part in model.get_parts(include_composites=False)
         )
         kinds = {p: f"{type(leaf).__name__}.{p.name}" for leaf in leaves for p in leaf.pars}
-        for parameter in dict.fromkeys(p for leaf in leaves for p in free_parameters(leaf)):
+        for parameter in dict.fromkeys(p for leaf in leaves for p in leaf.get_thawed_pars() if p.min < p.max):
             self._describe(parameter, kinds.get(parameter, ""))
         for parameter in kinds:
             link = parameter.link

@@ -110,7 +110,7 @@ class _NullStatistic(stats.Stat):
                 for id in private.ids_with_models(session)
                 if any(session.get_data(id) is data for data in datasets)
             ]
-            fitted = {part for model in full_models for part in model.get_parts(include_composites=False)}
+            fitted = {part for model in full_models for part in _leaves(model)}
             sources = [private.current_model(session, id) for id in ids]
             if (
                 ids
@@ -121,14 +121,9 @@ class _NullStatistic(stats.Stat):
         return None, []
 
     def _null_models(self) -> list[Any]:
-        null = self.null_model
-        return (
-            list(null.values())
-            if isinstance(null, Mapping)
-            else list(null)
-            if isinstance(null, list | tuple)
-            else [null]
-        )
+        if isinstance(self.null_model, Mapping):
+            return list(self.null_model.values())
+        return list(self.null_model) if isinstance(self.null_model, list | tuple) else [self.null_model]
 
     def _hypotheses(self, priors: Mapping[Any, Any] | None = None) -> Hypotheses:
         (session, ids), (datasets, full_models) = self._place(), self._fitted
