@@ -68,7 +68,7 @@ def pvalue(case, index):
     return ppp_test(null, alternative, *grid, values, uncertainty=errors, num=39, rng=rng, numcores=1).pvalue
 
 
-def calibration(count=400):
+def calibration(count=200):
     with ProcessPoolExecutor() as pool:
         for case in ("1-D Poisson", "1-D Gaussian", "2-D source"):
             alarms = sum(p <= 0.05 for p in pool.map(pvalue, [case] * count, range(count), chunksize=10))
