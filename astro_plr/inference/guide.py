@@ -52,23 +52,17 @@ def _along_scan(ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Arr
     # The other parameters give way to the feature, as far as they can absorb it.
     rest = np.setdiff1d(np.arange(len(base)), switches + searched)
     errors = ratio.layout.inverse_errors
-    spread = covariance(information(model, ratio.likelihood, base)[np.ix_(rest, rest)])
+    root = np.linalg.cholesky(covariance(information(model, ratio.likelihood, base)[np.ix_(rest, rest)]))
     roots = np.zeros((len(chosen), len(base), len(base)))
     roots[:, searched, searched] = (
         0.5 * scan.grid.spacing[chosen] * thinning[:, None] ** (1 / max(len(searched), 1))
     )
     roots[:, switches, switches] = 0.95 * widths
     if rest.size:
-        roots[:, rest[:, None], rest] = 0.95 * np.linalg.cholesky(spread)
+        roots[:, rest[:, None], rest] = 0.95 * root
     if rest.size and switches:
-        overlap = (
-            scan.bank.match(np.linalg.cholesky(spread).T @ jacobian[0, rest] * errors**2) * scan.bank.norms
-        )
-        yields = (
-            (np.linalg.cholesky(spread) @ overlap)
-            .reshape(len(rest), len(gains), -1)[:, chosen]
-            .transpose(1, 0, 2)
-        )
+        overlap = scan.bank.match(root.T @ jacobian[0, rest] * errors**2) * scan.bank.norms
+        yields = (root @ overlap).reshape(len(rest), len(gains), -1)[:, chosen].transpose(1, 0, 2)
         centres[:, rest] -= (yields * steps[:, None]).sum(2)
         roots[:, rest[:, None], switches] = -yields * 0.95 * widths[:, None]
     centres = np.clip(centres, model.parameters.lower, model.parameters.upper)
