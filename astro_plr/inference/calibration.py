@@ -46,13 +46,14 @@ def simulate_null(
     rounds: list[tuple[Array, Array]] = []
     sizes: list[int] = []
 
-    def job(index: int) -> tuple[Array, Array]:
-        data, truth = simulator(sizes[index], options.stream(stream, index))
+    def job(task: tuple[int, int]) -> tuple[Array, Array]:
+        index, size = task
+        data, truth = simulator(size, options.stream(stream, index))
         rows = statistic(data, truth)
         rows[np.isnan(rows[:, 0]), 0] = np.inf
         return rows, truth
 
-    workers = Workers(job, options.numcores)
+    workers = Workers(job, options)
     hidden = None if options.progress is None else not options.progress
     with tqdm(disable=hidden, delay=0 if options.progress else 2, unit=" replicates", leave=False) as bar:
         while more := _still_needed(
@@ -61,7 +62,7 @@ def simulate_null(
             first, count = len(sizes), -(-more // batch)
             sizes += [more // count + (index < more % count) for index in range(count)]
             bar.total = sum(sizes)
-            for rows, truth in workers.map(range(first, len(sizes))):
+            for rows, truth in workers.map(list(enumerate(sizes))[first:]):
                 rounds.append((rows, truth))
                 bar.update(len(rows))
     return np.concatenate([rows for rows, _ in rounds]), np.concatenate([truth for _, truth in rounds])

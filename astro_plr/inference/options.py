@@ -10,6 +10,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..sampling.adapter import resolve
 from ..sampling.protocol import Sampler
+from .executors import check_executor
 
 MOST_REPLICATES = 20_000_000
 
@@ -30,6 +31,7 @@ class Options:
     sampler: str | Sampler = "slice"
     numcores: int | None = None
     progress: bool | None = None
+    executor: Any = None
 
     def __post_init__(self) -> None:
         if self.num is not None and self.precision is not None:
@@ -39,7 +41,15 @@ class Options:
                 object.__setattr__(self, name, _whole_number(name, value, most))
         if self.precision is not None and not (isinstance(self.precision, Real) and 0 < self.precision < 1):
             raise InputError(f"precision is a relative error between 0 and 1, not {self.precision!r}.")
+        if self.executor is not None:
+            check_executor(self.executor)
+            if self.numcores is not None:
+                raise InputError("Give numcores or executor, not both.")
         resolve(self.sampler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Options travel to an executor's workers, which need no executor themselves.
+        return vars(self) | {"executor": None}
 
     def stream(self, *key: int) -> np.random.Generator:
         """Random numbers that depend only on the seed and ``key``, never on who asks for them or when."""

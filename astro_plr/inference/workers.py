@@ -1,4 +1,4 @@
-"""Numbered jobs, run in this process or in forked copies of it."""
+"""Tasks, run in this process, in forked copies of it, or on a user's executor."""
 
 import gc
 import multiprocessing
@@ -8,34 +8,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from functools import wraps
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar
 
-import numpy as np
-from threadpoolctl import threadpool_limits
+from .executors import RemoteJob
+from .options import Options
+from .threads import single_threaded
 
-P = ParamSpec("P")
+__all__ = ["Workers", "single_threaded"]
+
 T = TypeVar("T")
 
 _WORTH_FORKING_SECONDS = 1.5
-_job: Callable[[int], Any]
+_job: Callable[[Any], Any]
 
 
-def single_threaded(function: Callable[P, T]) -> Callable[P, T]:
-    """Results must not depend on how a linear-algebra library splits its sums among threads."""
-
-    @wraps(function)
-    def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
-        # Freeing one large block teaches glibc to keep smaller ones. Otherwise a third of the time goes into
-        # fetching the same pages from the kernel for each temporary array.
-        np.empty(31 * 2**20, np.uint8)
-        with threadpool_limits(1):
-            return function(*arguments, **keywords)
-
-    return limited
-
-
-def _adopt(job: Callable[[int], Any]) -> None:
+def _adopt(job: Callable[[Any], Any]) -> None:
     global _job
     _job = job
     # Collecting garbage would touch, and so copy, every object inherited from the parent.
@@ -43,8 +30,8 @@ def _adopt(job: Callable[[int], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _run(index: int) -> Any:
-    return _job(index)
+def _run(task: Any) -> Any:
+    return _job(task)
 
 
 def _available_cores() -> int:
@@ -52,40 +39,44 @@ def _available_cores() -> int:
 
 
 class Workers(Generic[T]):
-    """Runs ``job(index)`` on ``numcores`` processes; by default on all cores once the work proves long.
+    """Runs ``job(task)`` on the options' executor or cores; by default on all cores once the work proves long.
 
-    Workers are forked, so they inherit the tables built so far, users' models that cannot be pickled, and
-    settings that live in a library, such as XSPEC's abundances.
+    Local workers are forked, so they inherit the tables built so far, users' models that cannot be pickled, and
+    settings that live in a library. A job must depend on its task alone.
     """
 
-    def __init__(self, job: Callable[[int], T], numcores: int | None) -> None:
+    def __init__(self, job: Callable[[Any], T], options: Options) -> None:
         can_fork = "fork" in multiprocessing.get_all_start_methods()
-        self._job, self._automatic = job, numcores is None
-        self._cores = (numcores or _available_cores()) if can_fork else 1
+        self._job, self._automatic = job, options.numcores is None
+        self._remote = None if options.executor is None else RemoteJob(job, options.executor)
+        self._cores = (options.numcores or _available_cores()) if can_fork else 1
         if multiprocessing.current_process().daemon:
             self._cores = 1
 
-    def map(self, indices: Sequence[int]) -> Iterator[T]:
-        """Results in the order of ``indices``."""
-        for done, index in enumerate(indices):
-            left = len(indices) - done
+    def map(self, tasks: Sequence[Any]) -> Iterator[T]:
+        """Results in the order of ``tasks``."""
+        if self._remote is not None:
+            yield from self._remote.map(tasks)
+            return
+        for done, task in enumerate(tasks):
+            left = len(tasks) - done
             if self._cores > 1 and left > 1 and not self._automatic:
-                yield from self._forked(indices[done:])
+                yield from self._forked(tasks[done:])
                 return
             started = time.perf_counter()
-            yield self._job(index)
+            yield self._job(task)
             if (time.perf_counter() - started) * (left - 1) > _WORTH_FORKING_SECONDS:
                 self._automatic = False
 
-    def _forked(self, indices: Sequence[int]) -> Iterator[T]:
-        cores = min(self._cores, len(indices))
+    def _forked(self, tasks: Sequence[Any]) -> Iterator[T]:
+        cores = min(self._cores, len(tasks))
         others = set(multiprocessing.active_children())
         context = multiprocessing.get_context("fork")
         with ProcessPoolExecutor(cores, context, _adopt, (self._job,)) as pool:
             waiting: deque[Future[T]] = deque()
             try:
-                for index in indices:
-                    waiting.append(pool.submit(_run, index))
+                for task in tasks:
+                    waiting.append(pool.submit(_run, task))
                     if len(waiting) > 4 * cores:
                         yield waiting.popleft().result()
                 while waiting:

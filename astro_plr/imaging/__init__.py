@@ -1,0 +1,1 @@
+"""Exoplanet detection in image sequences."""
