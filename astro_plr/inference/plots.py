@@ -10,8 +10,8 @@ from scipy import stats
 
 from .plr_result import PLRResult
 from .ppp_result import PPPResult
-from .result import Result
 from .roc_result import ROCResult
+from .two_fits import TwoFitResult
 
 _MOST_PANELS = 4
 _PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
@@ -68,7 +68,7 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     return ax
 
 
-def _title(result: Result) -> str:
+def _title(result: TwoFitResult) -> str:
     if result.alt_model == result.null_model:
         return result.null_model
     return f"{result.alt_model}  against  {result.null_model}"

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
+from .explanations import explain_plr
 from .intervals import highest_density_set
 from .ppp_result import PPPResult
-from .result import Result
 from .roc_result import ROCResult
+from .two_fits import TwoFitResult
 from .weights import effective_size, log_sum, tempered
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _LEAST_EFFECTIVE_SIZE = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PLRResult(Result):
+class PLRResult(TwoFitResult):
     """LR = p(x | null) / p(x | alternative) over the posterior, so that small values favour a detection.
 
     ``log_lr`` has ln LR for each row of `posterior`, under the named ``definition``. Equation numbers are those
@@ -220,6 +221,19 @@ class PLRResult(Result):
             *((name, f"90% in {_region(self.intervals(name))}") for name in self.tested),
             ("draws", f"{len(self.log_lr):,}  (seed {self.seed})"),
         ]
+
+    @property
+    def explanation(self) -> str:
+        return explain_plr(self)
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        return (
+            "smith-ferrari-2010",
+            *["aitkin-2010"] * self.definition.startswith("independent"),
+            *["kass-raftery-1995", "cornuet-2012"] * (self.log_bayes_factor is not None),
+            *super().citations,
+        )
 
     def to_table(self) -> "QTable":
         """One row of the scalar fields, with the record of the run in ``meta``."""

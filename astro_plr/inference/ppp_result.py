@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Array
+from .explanations import explain_pvalue
 from .pvalues import tail_probability
-from .result import Result
+from .two_fits import TwoFitResult
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -28,7 +29,7 @@ _SCALARS = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PPPResult(Result):
+class PPPResult(TwoFitResult):
     """A posterior-predictive p-value, with all that is needed to reproduce it.
 
     ``statistic`` is T = -2 ln GLR, the null's minimum less the alternative's, unless ``statistic_name`` says
@@ -116,6 +117,20 @@ class PPPResult(Result):
             ("replicates", f"{self.num:,}{failed}  (seed {self.seed})"),
         ]
 
+    @property
+    def explanation(self) -> str:
+        return explain_pvalue(self)
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        return (
+            "protassov-2002",
+            *["robins-2000"] * self.is_goodness_of_fit,
+            *["smith-ferrari-2010"] * self.statistic_name.startswith("PLR"),
+            *["naiman-priebe-2001"] * (self.weights is not None),
+            *super().citations,
+        )
+
     def to_table(self) -> "QTable":
         """One row of the scalar fields, with the record of the run in ``meta``."""
         return self._table({name: [getattr(self, name)] for name in _SCALARS})
@@ -135,7 +150,7 @@ class PPPResult(Result):
     samples = property(lambda self: self.null_draws)
     parnames = property(lambda self: list(self.alt_fit))
     parvals = property(lambda self: self.replicate_alt_fits)
-    format = Result.__str__
+    format = TwoFitResult.__str__
 
     @property
     def stats(self) -> Array:

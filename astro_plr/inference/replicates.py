@@ -13,6 +13,7 @@ from .calibration import Simulator
 from .options import Options, Stream
 from .posterior import Posterior
 from .result import package_versions
+from .two_fits import fitted_curves
 
 _BANDS_JUDGED = 12
 
@@ -65,6 +66,11 @@ class Replicates:
             "settings": {"num": self.options.num, "precision": self.options.precision, **self.ratio.settings},
             "priors": {parameter.name: parameter.prior_description for parameter in null.parameters},
             "search_ranges": self.ratio.layout.search_ranges,
+            "curves": fitted_curves(
+                self.hypotheses,
+                null.predict(observed.null_theta[None])[0],
+                alternative.predict(observed.alternative_theta[None])[0],
+            ),
             "diagnostics": self.chains.diagnostics,
             "versions": package_versions(),
         }

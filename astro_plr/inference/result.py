@@ -4,12 +4,15 @@ import html
 import json
 import os
 import sys
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
+
+from .citations import REFERENCES
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -49,24 +52,29 @@ def package_versions() -> dict[str, str]:
     return versions
 
 
+def _equal(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, np.ndarray) or isinstance(theirs, np.ndarray):
+        return type(ours) is type(theirs) and np.array_equal(ours, theirs, equal_nan=True)
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        return ours.keys() == theirs.keys() and all(_equal(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, tuple) and isinstance(theirs, tuple):
+        return len(ours) == len(theirs) and all(map(_equal, ours, theirs))
+    return bool(ours == theirs or (ours != ours and theirs != theirs))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The two best fits, and the record of the run."""
+    """The record of a run, and the ways to show and save any result.
+
+    A subclass is a dataclass with a ``title`` and a `summary`. Its fields hold numbers, text, None and float
+    arrays, or tuples and mappings by text of these. A field added later needs a default, for older files.
+    """
 
     title: ClassVar[str]
     types: ClassVar[dict[str, type["Result"]]] = {}
 
-    null_statistic: float
-    alt_statistic: float
-    null_fit: Mapping[str, float]
-    alt_fit: Mapping[str, float]
-    null_model: str
-    alt_model: str
-    fit_statistic: str
     seed: int
     settings: Mapping[str, Any]
-    priors: Mapping[str, str]
-    search_ranges: Mapping[str, tuple[float, float]]
     diagnostics: Mapping[str, Any]
     versions: Mapping[str, str]
 
@@ -86,35 +94,46 @@ class Result:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Result) or type(other) is not type(self):
             return NotImplemented
-        return all(
-            np.array_equal(ours, theirs, equal_nan=True) if isinstance(ours, np.ndarray) else ours == theirs
-            for ours, theirs in zip(self.fields().values(), other.fields().values(), strict=True)
-        )
+        return _equal(self.fields(), other.fields())
 
     def summary(self) -> list[tuple[str, str]]:
         """The labelled lines of the printed and the notebook form."""
         raise NotImplementedError
 
-    def _model_lines(self) -> list[tuple[str, str]]:
-        ranges = [f"{name} from {low:.5g} to {high:.5g}" for name, (low, high) in self.search_ranges.items()]
-        return [
-            ("null", f"{self.null_model}  ({self.fit_statistic} {self.null_statistic:.3f})"),
-            ("alternative", f"{self.alt_model}  ({self.fit_statistic} {self.alt_statistic:.3f})"),
-            ("best fit", ", ".join(f"{name} = {value:.5g}" for name, value in self.alt_fit.items())),
-            *([("searched", ", ".join(ranges))] if ranges else []),
-        ]
+    @property
+    def explanation(self) -> str:
+        """What was tested and what the number means, in plain words."""
+        return ""
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        """The keys of the papers behind the methods that were used."""
+        return ()
+
+    @property
+    def references(self) -> list[str]:
+        """The papers to cite, each with what it is cited for."""
+        return [str(REFERENCES[key]) for key in self.citations]
+
+    def _lines(self) -> list[tuple[str, str]]:
+        cite = "; ".join(REFERENCES[key].short for key in self.citations)
+        return [*self.summary(), *([("cite", cite)] if cite else [])]
+
+    def _provenance(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Result)}
 
     def _table(self, columns: Mapping[str, Any]) -> "QTable":
         from astropy.table import QTable
 
         # The round trip turns frozen containers into the plain ones that table formats can store.
-        record = {field.name: getattr(self, field.name) for field in fields(Result)}
-        return QTable(dict(columns), meta=json.loads(json.dumps(record)))
+        meta = json.loads(json.dumps(self._provenance(), default=np.ndarray.tolist))
+        return QTable(dict(columns), meta=meta)
 
     def __str__(self) -> str:
-        lines = self.summary()
+        lines = self._lines()
         width = max(len(label) for label, _ in lines)
-        return "\n".join([self.title, *(f"  {label:<{width}}  {text}" for label, text in lines)])
+        rows = [f"  {label:<{width}}  {text}" for label, text in lines]
+        return "\n".join([self.title, *rows, *textwrap.wrap(self.explanation, 100, break_on_hyphens=False)])
 
     __repr__ = __str__
 
@@ -122,9 +141,14 @@ class Result:
         cell = 'style="text-align:left"'
         rows = "".join(
             f"<tr><th {cell}>{html.escape(label)}</th><td {cell}>{html.escape(text)}</td></tr>"
-            for label, text in self.summary()
+            for label, text in self._lines()
         )
-        return f"<table><caption>{self.title}</caption>{rows}</table>"
+        words = f"<p>{html.escape(self.explanation)}</p>" * bool(self.explanation)
+        # The classes keep a notebook's MathJax away from dollar signs in names.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<table><caption>{self.title}</caption>{rows}</table>{words}</div>"
+        )
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Save as a FITS file that `astro_plr.read` opens."""

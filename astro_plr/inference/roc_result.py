@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from .result import Result
+from .two_fits import TwoFitResult
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -36,7 +36,7 @@ class BestFBF(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ROCResult(Result):
+class ROCResult(TwoFitResult):
     """Simulations under the null, and under the alternative at ``truth``.
 
     A row holds one data set's ln GLR, its quantiles of ln LR at ``levels``, and its ln FBF at ``powers``. The
@@ -135,6 +135,10 @@ class ROCResult(Result):
             text += f"FBF({fbf.b:g}) detects {fbf.detection:.0%}"
             lines.append((f"{rate:.0%} false alarms", text))
         return lines
+
+    @property
+    def citations(self) -> tuple[str, ...]:
+        return ("smith-ferrari-2010", "ohagan-1995", *super().citations)
 
     def to_table(self) -> "QTable":
         """The best PLR and FBF tests at some false-alarm rates."""

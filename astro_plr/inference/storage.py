@@ -1,5 +1,7 @@
 """Result files: FITS, with an extension for each array and one of JSON text for everything else."""
 
+import dataclasses
+import importlib.util
 import json
 import os
 import secrets
@@ -12,7 +14,10 @@ import numpy as np
 from ..core.errors import InputError
 from .result import Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Imported by name, and only for a file that needs it: it lies above this layer, and is slow to load.
+_FRONT_END_WITH_RESULTS = "astro_plr.imaging"
+_ARRAY = "$array"
 
 
 def write(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -21,14 +26,23 @@ def write(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None
     path = Path(path).expanduser()
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(array: Any) -> dict[str, Any]:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"A result file cannot hold {array!r}.")
+        name = names.get(id(array), f"array{len(arrays)}")
+        arrays[name] = array
+        return {_ARRAY: name, "shape": array.shape}
+
     fields = result.fields()
-    arrays = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], np.ndarray)}
-    text = json.dumps({"fields": fields, "shapes": {name: array.shape for name, array in arrays.items()}})
+    names = {id(value): name for name, value in fields.items()}
+    text = json.dumps({"fields": fields}, default=set_aside)
     primary = fits.PrimaryHDU()
     primary.header.update(PLRFMT=(FORMAT_VERSION, "astro_plr format version"), PLRTYPE=type(result).__name__)
     extensions = {"fields": np.frombuffer(text.encode(), np.uint8)} | arrays
     images = [
-        fits.ImageHDU(np.array(array) if array.size else None, name=name)
+        fits.ImageHDU(np.array(array, ndmin=1) if array.size else None, name=name)
         for name, array in extensions.items()
     ]
     # Written beside its destination and then moved, so that a failure leaves an older file whole.
@@ -50,16 +64,28 @@ def read(path: str | os.PathLike[str]) -> Result:
         warnings.simplefilter("error")
         try:
             with fits.open(stream, checksum=True, memmap=False) as file:
-                header = file[0].header
-                if header["PLRFMT"] > FORMAT_VERSION or header["PLRTYPE"] not in Result.types:
-                    raise InputError(f"{path} was written by a newer astro_plr. Upgrade to read it.")
-                text = json.loads(file["fields"].data.tobytes())
-                arrays: dict[str, Any] = {
-                    name: np.empty(shape) if 0 in shape else file[name].data
-                    for name, shape in text["shapes"].items()
-                }
-                return Result.types[header["PLRTYPE"]](**text["fields"], **arrays)
-        except InputError:
-            raise
-        except (OSError, KeyError, TypeError, ValueError, Warning) as error:
+                version, name = file[0].header["PLRFMT"], file[0].header["PLRTYPE"]
+                fields = _fields(file) if version <= FORMAT_VERSION else None
+        except (OSError, KeyError, TypeError, ValueError, AttributeError, Warning) as error:
             raise InputError(f"{path} is truncated, damaged or not an astro_plr result: {error}") from error
+    if name not in Result.types and importlib.util.find_spec(_FRONT_END_WITH_RESULTS):
+        importlib.import_module(_FRONT_END_WITH_RESULTS)
+    kind = Result.types.get(name)
+    if fields is None or kind is None or fields.keys() - {own.name for own in dataclasses.fields(kind)}:
+        raise InputError(f"{path} was written by a newer astro_plr. Upgrade to read it.")
+    try:
+        return kind(**fields)
+    except TypeError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _fields(file: Any) -> dict[str, Any]:
+    def array(name: str, shape: list[int]) -> np.ndarray:
+        return np.empty(shape) if 0 in shape else file[name].data.reshape(shape)
+
+    text = json.loads(
+        file["fields"].data.tobytes(),
+        object_hook=lambda own: array(own[_ARRAY], own["shape"]) if _ARRAY in own else own,
+    )
+    # Version 1 lists its arrays apart.
+    return text["fields"] | {name: array(name, shape) for name, shape in text.get("shapes", {}).items()}
