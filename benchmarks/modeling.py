@@ -41,7 +41,7 @@ def speed():
     warnings.simplefilter("ignore")
     for name, (null, alternative, grid), num in (
         ("500 bins", spectrum(500), 50_000),
-        ("20,000 bins", spectrum(20_000), 2_000),
+        ("20,000 bins", spectrum(20_000), 20_000),
         ("64 x 64 image", image(64), 10_000),
     ):
         rng, mean, fitter = np.random.default_rng(1), null(*grid), TRFLSQFitter()

@@ -7,8 +7,9 @@ from scipy import optimize, sparse, stats
 from astro_plr import InputError
 from astro_plr.core.background import Background
 from astro_plr.core.model import Fold
-from astro_plr.core.noise import Counts
+from astro_plr.core.noise import Counts, simulate
 from astro_plr.core.parameters import Parameter
+from astro_plr.core.poisson import draw_poisson
 from astro_plr.core.priors import Prior
 from astro_plr.core.statistics import ChiSquare, OnOff, Pearson, Poisson
 
@@ -55,7 +56,7 @@ def test_sparse_background_keeps_its_total_and_stays_poisson():
     rng = np.random.default_rng(1)
     counts = rng.poisson(0.1, 2000).astype(float)
     background = Background.estimate(counts, np.ones(2000), np.ones(2000))
-    simulated = Counts(counts, [background]).simulate(np.zeros((200, 2000)), rng)[:, 1]
+    simulated = simulate(Counts(counts, [background]), np.zeros((200, 2000)), rng)[:, 1]
     assert simulated.sum(1).mean() == pytest.approx(counts.sum(), rel=0.03)
     assert simulated.var() / simulated.mean() == pytest.approx(1, abs=0.05)
 
@@ -75,3 +76,16 @@ def test_a_priors_support_narrows_the_limits():
         Parameter("a", 9, 5, 10).with_prior(Prior.from_distribution("a", stats.uniform(-1, 3)))
     with pytest.raises(InputError, match="frozen"):
         Prior.from_distribution("a", stats.norm)
+
+
+@pytest.mark.parametrize("mean", [1e-4, 0.05, 0.0625, 2.71, 63.99, 64, 131.3, 255.9, 700])
+def test_poisson_draws_follow_the_distribution(mean):
+    counts = draw_poisson(np.full(1_000_000, mean), np.random.default_rng(5))
+    edges = np.unique(stats.poisson(mean).ppf(stats.norm.cdf(np.linspace(-4, 4, 60))))
+    edges = edges[stats.poisson(mean).sf(edges) > 1e-5]
+    expected = np.diff([0, *stats.poisson(mean).cdf(edges), 1]) * len(counts)
+    assert stats.chisquare(np.bincount(np.searchsorted(edges, counts)), expected).pvalue > 1e-3
+
+
+def test_no_counts_are_drawn_where_none_are_expected():
+    assert not draw_poisson(np.array([[0, -1e-9], [-5, 0.0]]), np.random.default_rng(0)).any()

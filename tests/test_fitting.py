@@ -5,11 +5,16 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 from astro_plr.core.arrays import row_norm
+from astro_plr.core.background import Background
+from astro_plr.core.likelihood import Likelihood
 from astro_plr.core.model import Axis
-from astro_plr.fitting import scan
+from astro_plr.core.noise import Counts
+from astro_plr.core.statistics import OnOff
+from astro_plr.fitting import correlation, scan, windows
 from astro_plr.fitting.compiled import compile_model
 from astro_plr.fitting.fast import FastModels
 from astro_plr.fitting.layout import Layout
+from astro_plr.fitting.ratio import LikelihoodRatio
 from astro_plr.fitting.separation import Separator
 from astro_plr.fitting.shapes import Differenced
 from astro_plr.fitting.shifts import ShiftBank
@@ -91,7 +96,8 @@ def test_positions_and_widths_are_recognised_whatever_their_names():
     assert ranges["b"][1] == 2.5
 
 
-def test_fft_scan_finds_what_the_stored_templates_find(monkeypatch):
+@pytest.mark.parametrize("largest_direct_kernel", [0, 400])
+def test_shifted_templates_find_what_the_stored_ones_find(monkeypatch, largest_direct_kernel):
     y, x = (axis.ravel() for axis in np.mgrid[:28, :32].astype(float))
     inside = np.hypot(x - 15, y - 13) < 14
     x, y = x[inside], y[inside]
@@ -106,10 +112,46 @@ def test_fft_scan_finds_what_the_stored_templates_find(monkeypatch):
         [Axis(x, x.min(), x.max(), 1), Axis(y, y.min(), y.max(), 1)],
     )
     stored = toys.ppp(hypotheses, 200)
-    monkeypatch.setattr(scan, "_FFT_PAYS_ABOVE", 0)
+    monkeypatch.setattr(scan, "_SHIFTS_PAY_ABOVE", 0)
+    monkeypatch.setattr(correlation, "_FFT_PAYS_ABOVE_PIXELS", largest_direct_kernel)
     layout = Layout(hypotheses)
     assert isinstance(layout.scans[0].bank, ShiftBank)
     assert any(isinstance(term.shape, Stamp) for term in FastModels(layout, 200).alternative.terms)
     shifted = toys.ppp(hypotheses, 200)
     assert shifted.statistic == pytest.approx(stored.statistic, abs=1e-4)
     assert (np.abs(shifted.null_distribution - stored.null_distribution) > 0.05).sum() <= 2
+
+
+def on_off(mean, rng):
+    alpha = np.linspace(0.2, 0.4, len(mean))
+    background = Background.estimate(rng.poisson(30, len(mean)).astype(float), alpha, np.ones(len(mean)))
+    return Likelihood("wstat", OnOff(alpha), (Counts(rng.poisson(mean + 30 * alpha) * 1.0, [background]),))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda mean, rng: toys.poisson_noise(rng.poisson(mean)),
+        lambda mean, rng: toys.gaussian_noise(rng.normal(mean, 3), 3),
+        on_off,
+    ],
+)
+def test_fits_on_windows_give_what_fits_on_every_bin_give(monkeypatch, noise):
+    x = np.geomspace(1, 10, 1200)
+    hypotheses = toys.nested(
+        toys.part("power", lambda norm, index: norm * x**-index, x.size, norm=40.0, index=0.4),
+        toys.part(
+            "line", lambda a, at: a * np.exp(-0.5 * ((x - at) / 0.02) ** 2), x.size, a=1.0, at=(3, 2, 7)
+        ),
+        noise(40 * x**-0.5, np.random.default_rng(4)),
+        [Axis(x, 1, 10, 0.005)],
+    )
+    # The same batches make the same replicates.
+    monkeypatch.setattr(LikelihoodRatio, "batch", 500)
+    windowed = toys.ppp(hypotheses, 500)
+    monkeypatch.setattr(windows, "_FEWEST_BINS", np.inf)
+    whole = toys.ppp(hypotheses, 500)
+    assert windowed.settings["windowed"]
+    assert not whole.settings["windowed"]
+    assert (np.abs(windowed.null_distribution - whole.null_distribution) > 0.05).sum() <= 2
+    np.testing.assert_allclose(windowed.replicate_null_statistics, whole.replicate_null_statistics, atol=0.3)

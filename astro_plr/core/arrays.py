@@ -1,6 +1,6 @@
 """Array types, and slicing that bounds memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,19 @@ Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_CHUNK_ELEMENTS = 2**21
+IN_CACHE = 2**16
+"""A number of elements on which a run of cheap array operations is quickest."""
 
 
-def chunks(rows: int, width: int) -> Iterator[slice]:
-    """Split ``rows`` rows of ``width`` numbers into slices of about 16 MB."""
-    size = max(1, _CHUNK_ELEMENTS // max(width, 1))
+def chunks(rows: int, width: int, elements: int = 2**21) -> Iterator[slice]:
+    """Split ``rows`` rows of ``width`` numbers into slices, by default of about 16 MB."""
+    size = max(1, elements // max(width, 1))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def joined(parts: Sequence[Array], axis: int = 0) -> Array:
+    """`numpy.concatenate`, without copying a lone part."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
 def row_dot(left: Array, right: Array) -> Array:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
-from .noise import Noise
+from .arrays import Array, joined
+from .noise import Noise, simulate
 from .statistics import Statistic
 
 
@@ -26,16 +26,16 @@ class Likelihood:
     def _edges(self) -> list[int]:
         return [0, *np.cumsum([part.observed.shape[-1] for part in self.parts])]
 
-    def _split(self, mean: Array) -> Iterator[tuple[Noise, Array]]:
+    def split(self, mean: Array) -> Iterator[tuple[Noise, Array]]:
         for part, start, stop in zip(self.parts, self._edges, self._edges[1:], strict=False):
             yield part, mean[..., start:stop]
 
     def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        return np.concatenate([part.simulate(own, rng) for part, own in self._split(mean)], axis=-1)
+        return joined([simulate(part, own, rng) for part, own in self.split(mean)], axis=-1)
 
     def log_likelihood(self, mean: Array) -> Array:
-        return np.sum([part.log_likelihood(own) for part, own in self._split(mean)], axis=0)
+        return np.sum([part.log_likelihood(own) for part, own in self.split(mean)], axis=0)
 
     def inverse_errors(self, mean: Array) -> Array:
         """What puts a change in one predicted mean in units of the noise."""
-        return np.concatenate([part.variance(own) for part, own in self._split(mean)]) ** -0.5
+        return np.concatenate([part.variance(own) for part, own in self.split(mean)]) ** -0.5

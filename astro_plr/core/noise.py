@@ -15,6 +15,7 @@ import numpy as np
 from .arrays import Array
 from .background import Background
 from .errors import InputError
+from .poisson import draw_poisson
 from .statistics import ChiSquare, OnOff, Poisson, log_likelihood
 
 # Files that store rates give counts that are whole only to single precision.
@@ -28,14 +29,40 @@ class Noise(Protocol):
     def observed(self) -> Array:
         """The measurements, as (fields, bins)."""
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        """One data set for each row of ``mean``."""
+    @property
+    def scales(self) -> Array:
+        """The factor with which each region's raw values enter the net signal, as (regions, bins)."""
+
+    @property
+    def raw_variance(self) -> Array | None:
+        """The variance of Gaussian raw values. None for Poisson counts."""
+
+    def expect(self, mean: Array, rng: np.random.Generator) -> Array:
+        """The expected raw values, (rows, regions, bins), with a fresh draw of what is uncertain about them."""
+
+    def measure(self, raw: Array, rng: np.random.Generator) -> Array:
+        """The data sets that some raw values make."""
 
     def log_likelihood(self, mean: Array) -> Array:
         """The log-likelihood of the measurements for each row of ``mean``, up to a constant."""
 
     def variance(self, mean: Array) -> Array:
         """The variance of each bin."""
+
+
+def draw(noise: Noise, expected: Array, rng: np.random.Generator) -> Array:
+    """Raw values about their expectations."""
+    if noise.raw_variance is None:
+        return draw_poisson(expected, rng)
+    raw = rng.standard_normal(expected.shape)
+    raw *= np.sqrt(noise.raw_variance)
+    raw += expected
+    return raw
+
+
+def simulate(noise: Noise, mean: Array, rng: np.random.Generator) -> Array:
+    """One data set for each row of ``mean``."""
+    return noise.measure(draw(noise, noise.expect(mean, rng), rng), rng)
 
 
 def check_finite(values: Array, label: str) -> None:
@@ -65,18 +92,28 @@ class Counts:
 
     counts: Array
     backgrounds: Sequence[Background] = ()
+    raw_variance = None
 
     @property
     def observed(self) -> Array:
         return np.array([self.counts, *(background.counts for background in self.backgrounds)])
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
+    @property
+    def scales(self) -> Array:
+        return np.array([np.ones(len(self.counts)), *(-background.alpha for background in self.backgrounds)])
+
+    def expect(self, mean: Array, rng: np.random.Generator) -> Array:
+        if not self.backgrounds:
+            return mean[:, None]
         means = np.empty((len(mean), 1 + len(self.backgrounds), mean.shape[1]))
         means[:, 0] = mean
         for field, background in enumerate(self.backgrounds, 1):
             means[:, field] = background.draw(len(mean), rng)
             means[:, 0] += background.alpha * means[:, field]
-        return rng.poisson(np.maximum(means, 0, out=means)).astype(float)
+        return means
+
+    def measure(self, raw: Array, rng: np.random.Generator) -> Array:
+        return raw
 
     @cached_property
     def _posterior_form(self) -> tuple[Poisson | OnOff, Array]:
@@ -106,10 +143,19 @@ class Gaussian:
     def observed(self) -> Array:
         return np.array([self.values, self.errors**-2.0])
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        scatter = np.where(np.isfinite(self.errors), self.errors, 0)
-        values = mean + scatter * rng.standard_normal(mean.shape)
-        return np.stack([values, np.broadcast_to(self.observed[1], mean.shape)], axis=1)
+    @property
+    def scales(self) -> Array:
+        return np.ones((1, len(self.values)))
+
+    @cached_property
+    def raw_variance(self) -> Array:
+        return np.where(np.isfinite(self.errors), self.errors, 0)[None] ** 2
+
+    def expect(self, mean: Array, rng: np.random.Generator) -> Array:
+        return mean[:, None]
+
+    def measure(self, raw: Array, rng: np.random.Generator) -> Array:
+        return np.concatenate([raw, np.broadcast_to(self.observed[1], raw.shape)], axis=1)
 
     def log_likelihood(self, mean: Array) -> Array:
         return -0.5 * ChiSquare().value(self.observed[None], mean)
@@ -130,13 +176,20 @@ class NetCounts:
     observed: Array
     estimate_variance: Callable[[Array], Array]
     systematic: Array
+    raw_variance = None
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        counts = self.raw.simulate(mean, rng)
-        net = counts[:, 0] - sum(b.alpha * counts[:, i] for i, b in enumerate(self.raw.backgrounds, 1))
+    @property
+    def scales(self) -> Array:
+        return self.raw.scales
+
+    def expect(self, mean: Array, rng: np.random.Generator) -> Array:
+        return self.raw.expect(mean, rng)
+
+    def measure(self, raw: Array, rng: np.random.Generator) -> Array:
+        net = (raw * self.scales).sum(1)
         if self.systematic.any():
             net += self.systematic * rng.standard_normal(net.shape)
-        return np.stack([net, inverse_variance(self.estimate_variance(counts) + self.systematic**2)], axis=1)
+        return np.stack([net, inverse_variance(self.estimate_variance(raw) + self.systematic**2)], axis=1)
 
     def log_likelihood(self, mean: Array) -> Array:
         if self.systematic.any():

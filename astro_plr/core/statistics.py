@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from .arrays import Array, row_dot
+from .arrays import IN_CACHE, Array, Indices, chunks, row_dot
 
 # Sherpa's stand-in for a prediction of zero counts, so that minima agree with its own.
 _LEAST_MEAN = 1e-25
@@ -34,6 +34,9 @@ class Statistic(Protocol):
     def headroom(self, data: Array, mean: Array) -> Array:
         """How far each bin's mean can fall before it predicts negative counts."""
 
+    def on_bins(self, bins: Indices) -> "Statistic":
+        """The statistic of data sets that each hold one row of ``bins``."""
+
 
 def log_likelihood(statistic: Statistic, data: Array, mean: Array) -> Array:
     """Minus half the statistic, or minus infinity where the mean predicts negative counts."""
@@ -45,7 +48,12 @@ def log_likelihood(statistic: Statistic, data: Array, mean: Array) -> Array:
 
 
 def _saturated(counts: Array) -> Array:
-    return 2 * row_dot(counts, np.log(counts + _LEAST_MEAN) - 1)
+    out = np.empty(counts.shape[:-1])
+    for rows in chunks(len(counts), counts[:1].size, IN_CACHE):
+        logarithm = counts[rows] / np.e
+        logarithm += _LEAST_MEAN
+        out[rows] = 2 * row_dot(counts[rows], np.log(logarithm, out=logarithm))
+    return out
 
 
 def _expected(observed: Array, variance: Array) -> Array:
@@ -86,6 +94,9 @@ class Poisson:
     def headroom(self, data: Array, mean: Array) -> Array:
         return mean
 
+    def on_bins(self, bins: Indices) -> Statistic:
+        return self
+
 
 @dataclass(frozen=True)
 class OnOff:
@@ -110,7 +121,7 @@ class OnOff:
 
     def value(self, data: Array, mean: Array) -> Array:
         background, total = self._profile(data, mean)
-        linear = mean.sum(-1) + background @ (1 + 1 / self.alpha)
+        linear = mean.sum(-1) + row_dot(background, 1 + 1 / self.alpha)
         off_mean = np.maximum(background / self.alpha, _LEAST_MEAN)
         return 2 * (linear - row_dot(data[:, 0], np.log(total)) - row_dot(data[:, 1], np.log(off_mean)))
 
@@ -128,6 +139,9 @@ class OnOff:
 
     def headroom(self, data: Array, mean: Array) -> Array:
         return np.where(data[:, 0] > 0, np.inf, mean + data[:, 1] * (self.alpha / (1 + self.alpha)))
+
+    def on_bins(self, bins: Indices) -> Statistic:
+        return OnOff(self.alpha[bins])
 
 
 @dataclass(frozen=True)
@@ -148,6 +162,9 @@ class ChiSquare:
 
     def headroom(self, data: Array, mean: Array) -> Array:
         return np.full(mean.shape, np.inf)
+
+    def on_bins(self, bins: Indices) -> Statistic:
+        return self
 
 
 @dataclass(frozen=True)
@@ -178,3 +195,6 @@ class Pearson(ChiSquare):
         pull = (data[:, 0] - mean) / variance
         moving = pull * (mean > 1)
         return pull + 0.5 * moving**2, np.maximum((1 + moving) ** 2, 0.05) / variance
+
+    def on_bins(self, bins: Indices) -> Statistic:
+        return Pearson(self.systematic_variance[bins])

@@ -7,11 +7,31 @@ from scipy import sparse
 
 from ..core.arrays import Array, Indices, chunks, row_dot, row_norm
 from ..core.errors import InputError
+from .correlation import NEGLIGIBLE
 from .grid import Grid
 from .templates import Templates
 
 _MOST_NUMBERS = 200_000_000
 _ALWAYS_DENSE_BELOW = 2**19
+
+
+class Windows(Protocol):
+    """For each grid point, the bins that a feature touches as long as it stays among that point's neighbours."""
+
+    sizes: Indices
+
+    def __call__(self, points: Indices) -> Indices:
+        """A row of bins for each point, padded with the number of bins."""
+
+
+class ListedWindows:
+    def __init__(self, touched: sparse.csr_array) -> None:
+        self._touched, self.sizes = touched, np.diff(touched.indptr)
+
+    def __call__(self, points: Indices) -> Indices:
+        touched, columns = self._touched, np.arange(max(self.sizes[points].max(), 1))
+        bins = touched.indices.take(touched.indptr[points, None] + columns, mode="clip")
+        return np.where(columns < self.sizes[points, None], bins, touched.shape[1]).astype(np.intp)
 
 
 class Bank(Protocol):
@@ -26,12 +46,16 @@ class Bank(Protocol):
     """The largest t / variance over the bins."""
     numbers: float
     """About how many values the templates have that are not negligible."""
+    batch: int
+    """The fewest rows that `match` handles efficiently."""
 
     def match(self, rows: Array, power: int = 1) -> Array:
         """Σ row × t ** power, as (rows, templates)."""
 
     def neighbours(self, absorbed: Array) -> Indices:
         """For each grid point, some adjacent ones. ``absorbed`` is each template's part along the continuum."""
+
+    def windows(self, neighbours: Indices) -> Windows: ...
 
 
 def sign_if_one_signed(templates: Array) -> Array:
@@ -42,6 +66,8 @@ def sign_if_one_signed(templates: Array) -> Array:
 class MatrixBank:
     """Every template, evaluated and kept."""
 
+    batch = 32
+
     def __init__(self, templates: Templates, grid: Grid) -> None:
         self.grid, self._errors = grid, templates.errors
         self._switches = max(len(templates.feature.switches), 1)
@@ -51,7 +77,7 @@ class MatrixBank:
             norms = row_norm(block)
             block /= np.maximum(norms, 1e-300)[:, None]
             size = np.abs(block)
-            block[size < 3e-4 * size.max(1, keepdims=True)] = 0
+            block[size < NEGLIGIBLE * size.max(1, keepdims=True)] = 0
             peaks = (size * templates.inverse_errors).max(1)
             summaries.append([norms, sign_if_one_signed(block * self._errors), peaks])
             blocks.append(sparse.csr_array(block.astype(np.float32)))
@@ -69,7 +95,8 @@ class MatrixBank:
         self._powers = {1: self._matrix.T, 2: (self._matrix * self._matrix).T}
 
     def match(self, rows: Array, power: int = 1) -> Array:
-        return np.minimum(rows * self._errors**power, 1e12).astype(np.float32) @ self._powers[power]
+        whitened = np.minimum(rows * self._errors**power, 1e12).astype(np.float32)
+        return np.ascontiguousarray(whitened @ self._powers[power])
 
     def neighbours(self, absorbed: Array) -> Indices:
         """The points whose templates are most alike."""
@@ -80,12 +107,22 @@ class MatrixBank:
             return neighbours[:, :1]
         matrix, absorbed = self._matrix[:: self._switches], absorbed[:: self._switches]
         scale = np.maximum(1 - row_dot(absorbed, absorbed), 1e-6) ** -0.5
+        transposed = sparse.csr_array(matrix.T) if sparse.issparse(matrix) else matrix.T
         for rows in chunks(count, count):
             overlap = (
-                np.asarray(matrix[rows] @ matrix.T - absorbed[rows] @ absorbed.T) * scale * scale[rows, None]
+                np.asarray(matrix[rows] @ transposed - absorbed[rows] @ absorbed.T)
+                * scale
+                * scale[rows, None]
             )
             own = neighbours[rows, :1].copy()
             np.put_along_axis(overlap, own, -np.inf, axis=1)
             nearest = np.argpartition(overlap, -wanted, axis=1)[:, -wanted:]
             neighbours[rows] = np.where(np.take_along_axis(overlap, nearest, 1) > 0.6, nearest, own)
         return neighbours
+
+    def windows(self, neighbours: Indices) -> Windows:
+        count, around = len(neighbours), np.column_stack([np.arange(len(neighbours)), neighbours])
+        rows = (around[:, :, None] * self._switches + np.arange(self._switches)).reshape(count, -1)
+        entries = (np.ones(rows.size, bool), rows.ravel(), np.arange(count + 1) * rows.shape[1])
+        adjacent = sparse.csr_array(entries, shape=(count, self._matrix.shape[0]))
+        return ListedWindows(adjacent @ sparse.csr_array(self._matrix != 0))

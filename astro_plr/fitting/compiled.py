@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from ..core.arrays import Array, row_norm
-from ..core.model import Fold, Model, Path
+from ..core.model import Model, Path
 from ..core.parameters import Parameters
 from .pixels import Shift
 from .separation import Factor, Monomial, Separator
@@ -34,12 +34,19 @@ class CompiledModel:
     lengths: Array
 
     def predict(self, theta: Array) -> Array:
-        mean = np.zeros((len(theta), self.size))
+        mean = None
         for term in self.terms:
             scale = theta[:, term.amplitudes].prod(1)[:, None]
-            if scale.any():
-                mean[:, term.bins] += scale * term.shape(theta[:, term.columns], False)[:, 0]
-        return mean
+            if not scale.any():
+                continue
+            values = term.shape(theta[:, term.columns], False)[:, 0]
+            values = np.multiply(scale, values, out=values if values.flags.writeable else None)
+            if mean is None and values.shape[1] == self.size:
+                mean = values
+            else:
+                mean = np.zeros((len(theta), self.size)) if mean is None else mean
+                mean[:, term.bins] += values
+        return np.zeros((len(theta), self.size)) if mean is None else mean
 
     def linearise(self, theta: Array) -> tuple[Array, Array]:
         """The prediction, and its derivatives as (points, parameters, bins)."""
@@ -84,7 +91,7 @@ class Tabulation:
     searched: Mapping[str, Array | None] = field(default_factory=dict)
     sliding: Sequence[tuple[Shift, list[str], Mapping[str, Array]]] = ()
     """For each feature that slides across pixels: how, its positions' names, and edges for all its parameters."""
-    tables: dict[tuple[Fold | None, tuple[Factor, ...]], Table] = field(default_factory=dict)
+    tables: dict[tuple, Table] = field(default_factory=dict)
 
     def suits(self, names: Sequence[str], most: int) -> bool:
         swept = [name for name in names if name in self.searched]
@@ -133,15 +140,17 @@ class _Builder:
             return Constant(folded(exact)(np.empty((1, 0)), False))
         if tabulation is None:
             return folded(exact)
-        weights = tabulation.inverse_errors[path.bins]
+        weights, tolerance = tabulation.inverse_errors[path.bins], tabulation.tolerance(term)
 
-        def table(key: tuple, shape: Shape, names: Sequence[str], size: int, measure: Callable) -> Shape:
+        def table(
+            key: tuple, shape: Shape, edges: Sequence[Array], size: int, measure: Callable[[Array], Array]
+        ) -> Shape:
             if key not in tabulation.tables:
-                edges = [self._edges(name, tabulation) for name in names]
-                tabulation.tables[key] = Table(
-                    shape, edges, size, measure, tabulation.tolerance(term), tabulation.allowance
-                )
+                tabulation.tables[key] = Table(shape, edges, size, measure, tolerance, tabulation.allowance)
             return tabulation.tables[key]
+
+        def cells(names: Sequence[str]) -> list[Array]:
+            return [self._edges(name, tabulation) for name in names]
 
         def factor_table(factor: Factor, shape: Shape) -> Shape:
             if not (factor.parameters and tabulation.suits(factor.parameters, 3)):
@@ -156,26 +165,23 @@ class _Builder:
             def measure(rows: Array) -> Array:
                 return row_norm(path.fold.apply(rows * rest) * weights)
 
-            return table((None, (factor,)), shape, factor.parameters, path.fold.grid_size, measure)
+            return table((None, (factor,)), shape, cells(factor.parameters), path.fold.grid_size, measure)
 
-        def stamp_table(shape: Shape, edges: Sequence[Array], size: int) -> Shape:
-            key = (path.fold, term.factors)
-            tabulation.tables[key] = Table(shape, edges, size, row_norm, tolerance, tabulation.allowance)
-            return tabulation.tables[key]
-
-        tolerance = tabulation.tolerance(term)
         for shift, positions, edges in tabulation.sliding:
             if (
                 set(positions) <= set(names) <= set(edges)
                 and len(names) <= 3
                 and len(weights) == len(tabulation.inverse_errors)
             ):
-                places, cells = [names.index(name) for name in positions], [edges[name] for name in names]
-                if stamp := stamp_if_exact(folded(exact), shift, places, cells, stamp_table, tolerance):
+                places, limits = [names.index(name) for name in positions], [edges[name] for name in names]
+                tabulate = partial(table, (shift, path.fold, term.factors), measure=row_norm)
+                if stamp := stamp_if_exact(folded(exact), shift, places, limits, tabulate, tolerance):
                     return stamp
         if tabulation.suits(names, 2):
             key = (path.fold, term.factors)
-            return table(key, folded(exact), names, len(weights), lambda rows: row_norm(rows * weights))
+            return table(
+                key, folded(exact), cells(names), len(weights), lambda rows: row_norm(rows * weights)
+            )
         return folded([factor_table(*pair) for pair in zip(term.factors, exact, strict=True)])
 
     def _exact_factor(self, factor: Factor) -> Shape:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from ..core.arrays import Array, row_dot, row_norm
+from ..core.arrays import Array, Indices, row_dot, row_norm
 from ..core.errors import InputError
 from ..core.model import Axis
 from ..core.parameters import Parameter
@@ -32,6 +33,20 @@ class Grid:
     spacing: Array
     parameters: list[Parameter]
     stepped: list[int]
+
+
+def level_neighbours(places: Array, counts: Sequence[int]) -> Indices:
+    """For a grid of levels, each with some places: the adjacent places, and the nearest on the adjacent levels."""
+    levels = [own for own in np.split(np.arange(len(places)), np.cumsum(counts)[:-1]) if own.size]
+    trees = [KDTree(places[own]) for own in levels]
+    found = []
+    for level, own in enumerate(levels):
+        nearest = trees[level].query(places[own], 3 ** places.shape[1])[1][:, 1:]
+        columns = [own[np.minimum(nearest, len(own) - 1)]]
+        for other in (max(level - 1, 0), min(level + 1, len(levels) - 1)):
+            columns.append(levels[other][trees[other].query(places[own])[1]][:, None])
+        found.append(np.hstack(columns))
+    return np.concatenate(found)
 
 
 def _is_open(parameter: Parameter) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 from ..core.arrays import Array, Indices, Mask, chunks, row_dot
 from ..core.statistics import Statistic
 from .compiled import CompiledModel
-from .steps import box_step, times, walled_step
+from .objective import EveryBin, Objective
+from .steps import box_step, times, walled_step, weighted_gram
 
 _PATIENCE = 8
 _LONG_FIT, _CREEP = 60, 0.01
@@ -24,6 +25,9 @@ class Fits:
     def __getitem__(self, rows: Indices | slice) -> "Fits":
         return Fits(self.theta[rows], self.value[rows], self.converged[rows])
 
+    def __setitem__(self, rows: Indices, other: "Fits") -> None:
+        self.theta[rows], self.value[rows], self.converged[rows] = other.theta, other.value, other.converged
+
     def copy(self) -> "Fits":
         return Fits(self.theta.copy(), self.value.copy(), self.converged.copy())
 
@@ -32,8 +36,7 @@ class Fits:
         order = np.lexsort((rivals.value, owners))
         best = order[np.unique(owners[order], return_index=True)[1]]
         best = best[rivals.value[best] < self.value[owners[best]]]
-        for member in fields(self):
-            getattr(self, member.name)[owners[best]] = getattr(rivals, member.name)[best]
+        self[owners[best]] = rivals[best]
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,11 @@ class Optimiser:
     ) -> tuple[Fits, "Expansion"]:
         """As `minimise`, with the quadratic form of the log-likelihood about where each fit ended."""
         owners = np.arange(len(start)) if owners is None else owners
+        return self.descend(EveryBin(self.model, self.statistic, data, owners), start, reach, to_beat)
+
+    def descend(
+        self, objective: Objective, start: Array, reach: Array, to_beat: Array | None = None
+    ) -> tuple[Fits, "Expansion"]:
         count, size = start.shape
         final = Expansion(
             np.empty(count), np.empty(count), np.empty((count, size)), np.empty((count, size, size))
@@ -85,19 +93,20 @@ class Optimiser:
         fits = Fits(
             np.clip(start, limits.lower, limits.upper), np.empty(len(start)), np.zeros(len(start), bool)
         )
-        for rows in chunks(len(start), 2 * max(start.shape[1], 1) * self.model.size):
+        for rows in chunks(len(start), 2 * max(start.shape[1], 1) * objective.size):
             # A trial step may overflow a model. That makes it a bad step, which is rejected like any other.
             with np.errstate(over="ignore", invalid="ignore"):
-                view = Expansion(
-                    final.value[rows], final.penalty[rows], final.slope[rows], final.curvature[rows]
-                )
-                _Descent(self, data, owners[rows], reach[rows], fits[rows]).run(to_beat, view)
+                _Descent(self, objective, np.arange(count)[rows], reach[rows], fits[rows]).run(to_beat, final)
+        fits.converged &= objective.holds_at(fits.theta)
         return fits, final
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """The statistic at some points, with the slope and minus the curvature of the log-likelihood."""
+    """The statistic at some points, with the slope and minus the curvature of the log-likelihood.
+
+    ``value`` includes the wall's ``penalty``.
+    """
 
     value: Array
     penalty: Array
@@ -105,15 +114,9 @@ class Expansion:
     curvature: Array
 
 
-@dataclass
-class _Point:
-    """Some fits at one value of their parameters. ``value`` includes the wall's ``penalty``."""
-
+@dataclass(frozen=True)
+class _Point(Expansion):
     theta: Array
-    value: Array
-    penalty: Array
-    slope: Array
-    curvature: Array
     mean: Array
     jacobian: Array
 
@@ -125,13 +128,16 @@ class _Point:
 class _Descent:
     """One batch on its way down. ``rows`` are the fits that are still moving, and ``point`` is where they are."""
 
-    def __init__(self, settings: Optimiser, data: Array, owners: Indices, reach: Array, fits: Fits) -> None:
-        self.settings, self.data, self.owners, self.reach, self.fits = settings, data, owners, reach, fits
+    def __init__(
+        self, settings: Optimiser, objective: Objective, ids: Indices, reach: Array, fits: Fits
+    ) -> None:
+        self.settings, self.objective, self.ids, self.reach, self.fits = settings, objective, ids, reach, fits
+        self.owners = objective.owners[ids]
         self.lower, self.upper = settings.model.parameters.lower, settings.model.parameters.upper
         self.amplitudes = np.isinf(settings.model.lengths)
         # A model is exact in its amplitudes, so they are damped last.
         self.metric = np.where(self.amplitudes, 1e-4, 1)
-        count = len(owners)
+        count = len(ids)
         self.damping, self.bend = np.zeros((2, count))
         self.last_step = np.zeros_like(fits.theta)
         self.walled = np.zeros(count, bool)
@@ -165,25 +171,27 @@ class _Descent:
                 point.value - gain * (arrived & ~self.walled[rows]),
             )
             for member in fields(final):
-                getattr(final, member.name)[rows] = getattr(point, member.name)
+                getattr(final, member.name)[self.ids[rows]] = getattr(point, member.name)
             fits.converged[rows] = finished & np.isfinite(point.value)
             if finished.all() or iteration == self.settings.iterations:
                 break
             self._advance(np.flatnonzero(~finished), step[~finished], gain[~finished])
 
     def _evaluate(self, rows: Indices, theta: Array) -> _Point:
-        settings, statistic = self.settings, self.settings.statistic
-        data = self.data[self.owners[rows]]
-        mean, jacobian = settings.model.linearise(theta)
+        settings, objective, ids = self.settings, self.objective, self.ids[rows]
+        statistic, data = objective.measured(ids)
+        mean, jacobian = objective.linearise(ids, theta)
         score, weights = statistic.derivatives(data, mean, expected=True)
         slope = (jacobian @ score[:, :, None])[..., 0]
-        curvature = (jacobian * weights[:, None]) @ jacobian.transpose(0, 2, 1)
+        curvature = weighted_gram(jacobian, weights)
         penalty = np.zeros(len(theta))
         if statistic.counts and (low := np.flatnonzero(mean.min(1) < 0)).size:
-            depth = np.minimum(statistic.headroom(data[low], mean[low]), 0)
+            own, counts = objective.measured(ids[low])
+            depth = np.minimum(own.headroom(counts, mean[low]), 0)
             penalty[low] = settings.wall * row_dot(depth, depth)
             self.walled[rows[low]] |= penalty[low] > 1e-6
         value = statistic.value(data, mean) + penalty
+        objective.add_rest(ids, theta, value, slope, curvature)
         if settings.prior_steps is not None:
             for column, (parameter, step) in enumerate(
                 zip(settings.model.parameters, settings.prior_steps, strict=True)
@@ -205,7 +213,7 @@ class _Descent:
             0,
             0,
         )
-        return _Point(theta, value, penalty, slope, curvature, mean, jacobian)
+        return _Point(value, penalty, slope, curvature, theta, mean, jacobian)
 
     def _step(self, point: _Point, which: Indices, amplitudes_only: bool = False) -> tuple[Array, Array]:
         """The next step of some moving fits, and the fall in the statistic that it should give."""
@@ -240,8 +248,8 @@ class _Descent:
 
     def _walls(self, rows: Indices, mean: Array) -> tuple[Array, Array]:
         """How far each bin may fall in one step, and how hard it then pushes back."""
-        data = self.data[self.owners[rows]]
-        slack = self.settings.statistic.headroom(data, mean)
+        statistic, data = self.objective.measured(self.ids[rows])
+        slack = statistic.headroom(data, mean)
         # A bin with counts has a logarithmic wall of its own, which the quadratic model does not see.
         occupied = (data[:, 0] > 0) & np.isfinite(slack)
         size = np.abs(mean) + 1e-25

@@ -35,6 +35,20 @@ class Pixels:
         images[..., np.ravel_multi_index(self.index, self.shape)] = rows
         return images.reshape(*rows.shape[:-1], *self.shape)
 
+    def bins_at(self, places: Indices, offsets: Indices) -> Indices:
+        """The bin at each offset from each place. Pixels that are masked or off the lattice give one spare bin."""
+        flat = np.zeros((len(places), len(offsets)), np.intp)
+        for axis, size in enumerate(self.shape):
+            flat *= size + 2
+            flat += np.clip(places[:, axis, None] + offsets[:, axis] + 1, 0, size + 1)
+        return self._bins[flat]
+
+    @cached_property
+    def _bins(self) -> Indices:
+        bins = np.full(np.array(self.shape) + 2, len(self.index[0]))
+        bins[tuple(own + 1 for own in self.index)] = np.arange(len(self.index[0]))
+        return bins.ravel()
+
     def coordinates(self, places: Array | Indices) -> Array:
         return self.origin + places * self.steps
 
@@ -47,7 +61,7 @@ class Pixels:
         return np.array([axis.step for axis in self.axes])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shift:
     """``positions`` are the searched parameters that move the feature along each axis.
 

@@ -11,8 +11,10 @@ from .compiled import CompiledModel
 from .fast import FastModels
 from .layout import Layout
 from .local import fit_observed, minimum_at
+from .objective import View, WholeView
 from .optimiser import Fits, Optimiser
 from .search import Progress, Search
+from .windows import NarrowFeature, WindowView
 
 _MOST_ERROR_IN_T = 0.02
 _WIDEST_MARGIN = 2.5
@@ -34,6 +36,22 @@ class ObservedFits:
         return float(_snapped(np.array(self.null_statistic - self.alternative_statistic)))
 
 
+@dataclass(frozen=True)
+class _Windowing:
+    """Fits on windows: about the truth if the null is ``linear`` enough, or else about its fit.
+
+    They hold while the feature moves the continuum by less than ``largest_shift`` sigma.
+    """
+
+    feature: NarrowFeature
+    linear: bool
+    largest_shift: float = np.inf
+
+
+def _worst(errors: Array) -> float:
+    return float(np.sort(np.abs(errors))[-2:].mean()) if errors.size else 0.0
+
+
 def _snapped(statistic: Array) -> Array:
     return np.where(np.abs(statistic) < _ZERO_BELOW, 0.0, statistic)
 
@@ -49,6 +67,17 @@ class LikelihoodRatio:
         self.layout, self.likelihood = Layout(hypotheses), hypotheses.likelihood
         self.models = FastModels(self.layout, expected_replicates)
         self._margin, self._careful = _WIDEST_MARGIN, True
+        self._windowing: _Windowing | None = None
+
+    @property
+    def batch(self) -> int:
+        """How many data sets are best fitted at once."""
+        if self._windowing is None:
+            return int(np.clip(2**18 // self.models.null.size, 16, 512))
+        rows = self.likelihood.observed.shape[1] + (not self._windowing.linear) * (
+            2 + len(self.layout.centre)
+        )
+        return int(np.clip(2**21 // (rows * self.models.null.size), 16, 1024))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -59,6 +88,7 @@ class LikelihoodRatio:
             "tabulated": self.models.tabulated,
             "search_margin": self._margin,
             "careful_fits": self._careful,
+            "windowed": self._windowing is not None,
         }
 
     def __call__(self, data: Array, truth: Array) -> Array:
@@ -89,55 +119,105 @@ class LikelihoodRatio:
 
     def fit(self, data: Array, start: Array, thorough: bool = False) -> tuple[Fits, Progress, float]:
         """Both fits of each data set, and the margin that the search needed."""
-        careful, shared = thorough or self._careful, self.layout.structure.shared
-        tolerance, iterations = 2e-4 if careful else 2e-3, 1000 if thorough else 100
-        optimiser = Optimiser(self.models.null, self.likelihood.statistic, tolerance, iterations)
-        search = Search(
-            replace(optimiser, model=self.models.alternative),
-            self.layout.scans,
-            _WIDEST_MARGIN if thorough else self._margin,
+        if thorough or (windowing := self._windowing) is None:
+            return self._fit_whole(data, start, thorough)
+        view, found, needed = self._fit_windows(windowing, data, start)
+        sure = found.fits.converged & (view.continuum_shift(found.fits.theta) <= windowing.largest_shift)
+        if (rest := np.flatnonzero(~(sure & view.null.converged))).size:
+            view.null[rest], again, _ = self._fit_whole(data[rest], start[rest], False)
+            found.fits[rest], found.reach[rest] = again.fits, again.reach
+        return view.null, found, needed
+
+    def _search(self, thorough: bool = False) -> Search:
+        tolerance, iterations = 2e-4 if thorough or self._careful else 2e-3, 1000 if thorough else 100
+        optimiser = Optimiser(self.models.alternative, self.likelihood.statistic, tolerance, iterations)
+        return Search(optimiser, self.layout.scans, _WIDEST_MARGIN if thorough else self._margin)
+
+    def _fit_null(self, search: Search, data: Array, start: Array, twice: bool = False) -> Fits:
+        model, centre = self.models.null, self.layout.centre
+        null = replace(search.optimiser, model=model).minimise(data, start, _reach(model, start, centre))
+        if twice:
+            null.improve(
+                self._fit_null(search, data, np.broadcast_to(centre, start.shape)), np.arange(len(data))
+            )
+        return null
+
+    def _fit_whole(self, data: Array, start: Array, thorough: bool) -> tuple[Fits, Progress, float]:
+        search, careful, shared = (
+            self._search(thorough),
+            thorough or self._careful,
+            self.layout.structure.shared,
         )
-
-        def fit_null(theta: Array) -> Fits:
-            return optimiser.minimise(data, theta, _reach(optimiser.model, theta, self.layout.centre))
-
-        null = fit_null(start)
-        if careful:
-            null.improve(fit_null(np.broadcast_to(self.layout.centre, start.shape)), np.arange(len(data)))
+        null = self._fit_null(search, data, start, careful)
         found, needed = self._fit_alternative(search, data, null)
         if careful and shared is not None:
             # The alternative may have gained by finding a better continuum. Then the null must have it too.
-            again = fit_null(found.fits.theta[:, shared])
+            again = self._fit_null(search, data, found.fits.theta[:, shared])
             if (moved := np.flatnonzero(again.value < null.value - 0.01)).size:
                 null.improve(again[moved], moved)
                 found.improve(self._fit_alternative(search, data[moved], null[moved])[0], moved)
         return null, found, needed
 
+    def _fit_windows(
+        self, windowing: _Windowing, data: Array, start: Array
+    ) -> tuple[WindowView, Progress, float]:
+        search = self._search()
+        origin = start if windowing.linear else self._fit_null(search, data, start, self._careful).theta
+        view = WindowView(
+            windowing.feature, self.likelihood.statistic, data, origin, windowing.linear, search.depth
+        )
+        return view, *search.run(data, self._without_features(view.null), view)
+
+    def _continuum_reach(self, theta: Array) -> Array:
+        return np.where(
+            self.layout.in_feature, 0, _reach(self.models.alternative, theta, self.layout.reference)
+        )
+
+    def _without_features(self, null: Fits) -> Progress:
+        theta = np.tile(self.layout.reference, (len(null.theta), 1))
+        theta[:, self.layout.structure.shared] = null.theta
+        return Progress(Fits(theta, null.value.copy(), null.converged.copy()), self._continuum_reach(theta))
+
     def _fit_alternative(self, search: Search, data: Array, null: Fits) -> tuple[Progress, float]:
-        layout, model, count = self.layout, self.models.alternative, len(data)
-
-        def reach(theta: Array) -> Array:
-            return np.where(layout.in_feature, 0, _reach(model, theta, layout.reference))
-
-        theta = np.tile(layout.reference, (count, 1))
+        layout, count = self.layout, len(data)
         if layout.structure.shared is not None:
-            theta[:, layout.structure.shared] = null.theta
-            base, mean = Fits(theta, null.value, null.converged), self.models.null.predict(null.theta)
-        else:
-            base = Fits(theta, np.full(count, np.inf), np.zeros(count, bool))
-            owners, starts = (
-                np.repeat(np.arange(count), len(layout.anchors)),
-                np.tile(layout.anchors, (count, 1)),
-            )
-            base.improve(search.optimiser.minimise(data, starts, reach(starts), owners, base.value), owners)
-            mean = model.predict(base.theta)
-        return search.run(data, Progress(base, reach(base.theta)), mean)
+            mean = self.models.null.predict(null.theta)
+            view: View = WholeView(self.models.alternative, self.likelihood.statistic, data, mean)
+            return search.run(data, self._without_features(null), view)
+        base = Fits(np.tile(layout.reference, (count, 1)), np.full(count, np.inf), np.zeros(count, bool))
+        owners, starts = np.repeat(np.arange(count), len(layout.anchors)), np.tile(layout.anchors, (count, 1))
+        base.improve(
+            search.optimiser.minimise(data, starts, self._continuum_reach(starts), owners, base.value), owners
+        )
+        return search.run(
+            data, Progress(base, self._continuum_reach(base.theta)), search.whole(data, base.theta)
+        )
+
+    def _safe_windowing(self, data: Array, truth: Array) -> _Windowing | None:
+        """The quickest way with windows whose T stands when its fits are polished on every bin."""
+        if (feature := NarrowFeature.of(self.layout, self.models)) is None:
+            return None
+        search = self._search()
+        null = self._fit_null(search, data, truth, twice=True)
+        for windowing in (_Windowing(feature, linear=True), _Windowing(feature, linear=False)):
+            view, found, _ = self._fit_windows(windowing, data, truth)
+            polished = search.optimiser.minimise(data, found.fits.theta, found.reach)
+            sure = view.null.converged & found.fits.converged
+            error = _worst(((view.null.value - found.fits.value) - (null.value - polished.value))[sure])
+            if sure.mean() > 0.7 and error <= _MOST_ERROR_IN_T:
+                # The error grows about as the square of the shift.
+                spare = np.clip(np.sqrt(_MOST_ERROR_IN_T / (error + 1e-9)), 1.3, 8)
+                return replace(
+                    windowing, largest_shift=spare * view.continuum_shift(found.fits.theta)[sure].max()
+                )
+        return None
 
     def tune(self, data: Array, truth: Array) -> bool:
         """Learn from careful fits of a few replicates which short cuts are safe for the rest.
 
         Returns False if the tables are not. The models are then more cautious ones, to be tuned in their turn.
         """
+        self._windowing = self._safe_windowing(data, truth)
         null, found, needed = self.fit(data, truth)
         if self.models.tabulated and not self._error_in_t(data, null, found.fits) <= _MOST_ERROR_IN_T:
             self.models = FastModels(self.layout, self.models.expected_replicates, self.models.caution + 1)
@@ -159,8 +239,7 @@ class LikelihoodRatio:
             errors = error(self.models.null, self.layout.null, null)
             if self.layout.structure.features or self.layout.structure.shared is None:
                 errors -= error(self.models.alternative, self.layout.alternative, alternative)
-        errors = np.abs(errors[null.converged & alternative.converged])
-        return float(np.sort(errors)[-2:].mean()) if errors.size else 0.0
+        return _worst(errors[null.converged & alternative.converged])
 
     def fit_observed(self, draws: Array) -> ObservedFits:
         """Search the observed data as a replicate is searched, then polish with the true models.

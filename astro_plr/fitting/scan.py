@@ -1,20 +1,22 @@
 """An estimate of T at every grid point for a batch of data sets, from a few matrix products."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Array, Indices, chunks, row_dot, row_norm
+from ..core.arrays import IN_CACHE, Array, Indices, chunks, row_dot, row_norm
 from ..core.model import Axis
 from ..core.statistics import Statistic
-from .bank import Bank, MatrixBank
+from .bank import Bank, MatrixBank, Windows
 from .grid import GridBuilder
 from .pixels import Shift
 from .shifts import ShiftBank, find_shift
 from .templates import Templates
 
-_FFT_PAYS_ABOVE = 1e7
+_MOST_PEAKS = 12
+_SHIFTS_PAY_ABOVE = 1e7
 _POINTS_PER_WIDTH = 6
 
 
@@ -29,6 +31,10 @@ class Peaks:
 
     def __getitem__(self, which: Indices) -> "Peaks":
         return Peaks(self.owner[which], self.point[which], self.height[which], self.steps[which])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Peaks"]) -> "Peaks":
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
 
     @property
     def rank(self) -> Indices:
@@ -53,9 +59,9 @@ def _rough_count(templates: Templates, builder: GridBuilder, shift: Shift) -> fl
 
 def _build_bank(templates: Templates, continuum: Array, axes: Sequence[Axis]) -> Bank:
     builder, grid_size = GridBuilder(templates, continuum, axes), templates.model.grid_size
-    if grid_size**2 * _POINTS_PER_WIDTH > _FFT_PAYS_ABOVE and builder.parameters:
+    if grid_size**2 * _POINTS_PER_WIDTH > _SHIFTS_PAY_ABOVE and builder.parameters:
         shift = find_shift(templates, builder.centre, builder.parameters, axes)
-        if shift is not None and _rough_count(templates, builder, shift) * grid_size > _FFT_PAYS_ABOVE:
+        if shift is not None and _rough_count(templates, builder, shift) * grid_size > _SHIFTS_PAY_ABOVE:
             places = zip(shift.pixels.coordinates(shift.anchor), shift.pixels.steps, strict=True)
             outer = builder.build(dict(zip(shift.positions, places, strict=True)))
             return ShiftBank(templates, shift, outer, builder.mismatch.max())
@@ -79,6 +85,8 @@ class Scan:
             if len(continuum)
             else np.empty((len(bank.norms), 0))
         )
+        self.continuum = continuum
+        self._projection = (continuum * templates.errors).T, np.ascontiguousarray(absorbed.T, np.float32)
         self._neighbours = bank.neighbours(absorbed)
         self._unabsorbed = np.clip(1 - row_dot(absorbed, absorbed), 1e-6, 1).astype(np.float32)
         limits = np.array([[1.0, 1.0]])
@@ -92,15 +100,26 @@ class Scan:
             share = bank.norms / np.maximum(row_norm(templates.mean * templates.inverse_errors), 1)
             self._unabsorbed = np.clip(0.1 * share**2, self._unabsorbed, 1).astype(np.float32)
         bounds = np.clip(np.tile(limits, (len(self.grid.points), 1)), -1e100, 1e100) * bank.norms[:, None]
-        self._lowest, self._highest = np.clip(bounds, -1e12, 1e12).astype(np.float32).T
+        self._lowest, self._highest = np.ascontiguousarray(np.clip(bounds, -1e12, 1e12).T, np.float32)
 
         # A template of one sign on counts gets the skewed likelihood of `_gains`; others get a parabola.
         totals = bank.match(np.ones((1, len(templates.mean))))[0]
         self._skewed = statistic.counts & (bank.one_signed * totals > 0)
         self._totals = np.where(self._skewed, totals, 1).astype(np.float32)
+        self._skew_rates = self._skewed / self._totals
         lowers = np.where(bank.one_signed > 0, self._lowest < 0, (self._highest > 0) | (bank.one_signed == 0))
         self.can_lower_counts = statistic.counts and bool((lowers & (bank.norms > 0)).any())
         self._deepest = (1 / np.maximum(bank.peaks, 1e-12)).astype(np.float32)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self.bank.windows(self._neighbours)
+
+    def chunks(self, count: int) -> Iterator[slice]:
+        # Fewer rows than this waste a matrix product.
+        return chunks(
+            count, 1, max(2 * IN_CACHE // max(len(self._norms), len(self._weights)), self.bank.batch)
+        )
 
     def examples(self, count: int) -> tuple[Array, Array]:
         """Grid points where the feature shows well, and the steps of its switches that give three sigma."""
@@ -113,31 +132,43 @@ class Scan:
         )
         return self.grid.points[chosen], steps[:, : len(self.feature.switches)]
 
-    def peaks(self, data: Array, mean: Array, most: int) -> Peaks:
-        """The ``most`` highest local maxima for each data set, whose fit without the feature is ``mean``."""
+    def peaks(self, data: Array, mean: Array, within: float = np.inf) -> Peaks:
+        """The highest local maxima for each data set, whose fit without the feature is ``mean``."""
         found = []
-        for rows in chunks(len(mean), 8 * len(self._norms)):
-            gains, amplitudes, _ = self._gains(data[rows], mean[rows])
-            # Until the continuum is refitted, only the part that it cannot absorb is a safe start.
-            amplitudes = np.clip(amplitudes * self._unabsorbed, self._lowest, self._highest)
+        for rows in self.chunks(len(mean)):
+            score, weights = self.statistic.derivatives(data[rows], mean[rows], expected=False)
+            peaks = self.find(score, weights, mean[rows], within)
+            found.append(replace(peaks, owner=peaks.owner + rows.start))
+        return Peaks.joined(found)
+
+    def find(self, score: Array, weights: Array, mean: Array, within: float, fitted: bool = True) -> Peaks:
+        """The same from the likelihood's derivatives, down to ``within`` sigma below each data set's highest."""
+        gains, amplitudes, _ = self._gains(score, weights, mean, fitted)
+        if self._switches > 1:
             gains = gains.reshape(len(gains), -1, self._switches).sum(2)
-            peak = (gains > 0) | (gains == gains.max(1, keepdims=True))
-            if not self.feature.switches:
-                peak[:] = True
-            for neighbour in self._neighbours.T:
-                peak &= gains >= gains[:, neighbour]
-            owner, point = np.nonzero(peak)
-            order = np.lexsort((-gains[owner, point], owner))
-            owner, point = owner[order], point[order]
-            columns = point[:, None] * self._switches + np.arange(self._switches)
-            steps = amplitudes[owner[:, None], columns] / np.maximum(self._norms[columns], 1e-300)
-            peaks = Peaks(owner + rows.start, point, signed_root(gains[owner, point]), steps)
-            found.append(peaks[np.flatnonzero(peaks.rank < most)])
-        return Peaks(*(np.concatenate([getattr(p, name) for p in found]) for name in Peaks.__annotations__))
+        top = gains.max(1, keepdims=True)
+        least = np.minimum(np.maximum(signed_root(top) - within, 1e-15) ** 2, top)
+        candidates = np.flatnonzero(gains >= (least if self.feature.switches else -np.inf))
+        owner, point = np.divmod(candidates, gains.shape[1])
+        around = gains.take((candidates - point)[:, None] + self._neighbours[point])
+        highest = np.flatnonzero(gains.take(candidates) >= around.max(1))
+        highest = highest[np.lexsort((-gains.take(candidates[highest]), owner[highest]))]
+        highest = highest[
+            np.arange(len(highest)) - np.searchsorted(owner[highest], owner[highest]) < _MOST_PEAKS
+        ]
+        owner, point = owner[highest], point[highest]
+        columns = point[:, None] * self._switches + np.arange(self._switches)
+        # Until the continuum is refitted, only the part that it cannot absorb is a safe start.
+        safe = amplitudes[owner[:, None], columns] * self._unabsorbed[columns]
+        steps = np.clip(safe, self._lowest[columns], self._highest[columns])
+        return Peaks(
+            owner, point, signed_root(gains[owner, point]), steps / np.maximum(self._norms[columns], 1e-300)
+        )
 
     def profile(self, data: Array, mean: Array) -> tuple[Array, Array, Array]:
         """For one data set: T at each grid point, and roughly the centre and width of each switch's likelihood."""
-        gains, amplitude, slope = (rows[0].astype(float) for rows in self._gains(data, mean))
+        score, weights = self.statistic.derivatives(data, mean, expected=False)
+        gains, amplitude, slope = (rows[0].astype(float) for rows in self._gains(score, weights, mean, True))
         counts = np.where(self._skewed, 1 / np.abs(self._totals), 0)
         variance = (1 + np.abs(amplitude) * counts) / self._unabsorbed + counts**2
         # Against a limit the likelihood falls off exponentially.
@@ -149,27 +180,42 @@ class Scan:
         own = slice(len(self.feature.switches))
         return gains.reshape(shape).sum(1), centre.reshape(shape)[:, own], width.reshape(shape)[:, own]
 
-    def _gains(self, data: Array, mean: Array) -> tuple[Array, Array, Array]:
+    def _gains(self, score: Array, weights: Array, mean: Array, fitted: bool) -> tuple[Array, Array, Array]:
         """The fall in the statistic at each template's best amplitude, that amplitude, and the slope at none.
 
         On counts, Σ y ln(1 + a t / m) - a Σ t is replaced by the likelihood of a single bin that has the
         same slope and curvature at a = 0. That is exact for one count, and tends to the score test for many.
         """
-        score, weights = self.statistic.derivatives(data, mean, expected=False)
-        slope = self.bank.match(score)
-        curvature = (np.maximum(self.bank.match(weights, 2), 0) + 1e-3) * self._unabsorbed
-        excess = np.maximum(1 + slope / self._totals, 2e-3)
-        excess[:, ~self._skewed] = 1
-        amplitude = slope * excess / curvature
+        slope, curvature = self.bank.match(score), self.bank.match(weights, 2)
+        if not fitted:
+            basis, absorbed = self._projection
+            slope -= (score @ basis).astype(np.float32) @ absorbed
+        np.maximum(curvature, 1e-3, out=curvature)
+        curvature *= self._unabsorbed
+        if not self.statistic.counts:
+            amplitude = np.minimum(np.maximum(slope / curvature, self._lowest), self._highest)
+            return amplitude * (2 * slope - curvature * amplitude), amplitude, slope
+        # In place, because this is the inner loop of a large search.
+        stiffness = slope * self._skew_rates
+        stiffness += 1
+        np.divide(curvature, np.maximum(stiffness, 2e-3, out=stiffness), out=stiffness)
+        amplitude = slope / stiffness
         if self.can_lower_counts:
             level = self.bank.match(np.maximum(self._spare_variance + mean, 0) * self._weights) / self._totals
             room = self._deepest * np.abs(level)
-            lowering = self._skewed & (amplitude * self._totals < 0)
-            amplitude = np.where(lowering, np.clip(amplitude, -room, room), amplitude)
-        amplitude = np.clip(amplitude, self._lowest, self._highest)
-        skew = np.maximum(amplitude * curvature / (excess * self._totals) * self._skewed, -0.999)
-        small = np.abs(skew) < 0.02
-        safe = np.where(small, 1, skew)
-        shape = np.where(small, 0.5 - skew / 3, (safe - np.log1p(safe)) / (safe * safe))
-        gains = 2 * amplitude * (slope - curvature * amplitude * shape)
+            amplitude = np.where(amplitude * self._skew_rates < 0, np.clip(amplitude, -room, room), amplitude)
+        np.minimum(np.maximum(amplitude, self._lowest, out=amplitude), self._highest, out=amplitude)
+        skew = np.multiply(amplitude, stiffness, out=stiffness)
+        np.maximum(np.multiply(skew, self._skew_rates, out=skew), -0.999, out=skew)
+        # (skew - ln(1 + skew)) / skew², which the small constants take to its limit of one half.
+        gains = skew - np.log1p(skew)
+        gains += 5e-6
+        skew *= skew
+        skew += 1e-5
+        gains /= skew
+        gains *= curvature
+        gains *= amplitude
+        np.subtract(slope, gains, out=gains)
+        gains *= amplitude
+        gains *= 2
         return gains, amplitude, slope

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array, Indices
+from .objective import Objective, View, WholeView
 from .optimiser import Fits, Optimiser
 from .scan import Peaks, Scan, signed_root
 from .structure import switched_off
 
-MOST_PEAKS = 12
 _REACH_IN_GRID_STEPS = 2.0
 
 
@@ -35,16 +35,26 @@ class Search:
     scans: Sequence[Scan]
     margin: float
 
-    def run(self, data: Array, base: Progress, mean: Array) -> tuple[Progress, float]:
-        """Add the features to the fits in ``base``, which predict ``mean``.
+    @property
+    def depth(self) -> float:
+        """How far below the highest estimate a peak can matter, since that may itself be too high."""
+        return 1 + 3 * self.margin
+
+    def whole(self, data: Array, theta: Array) -> View:
+        return WholeView(
+            self.optimiser.model, self.optimiser.statistic, data, self.optimiser.model.predict(theta)
+        )
+
+    def run(self, data: Array, base: Progress, view: View) -> tuple[Progress, float]:
+        """Add the features to the fits in ``base``, of which ``view`` is one.
 
         Also returns the smallest margin that would have found the same peaks.
         """
         progress, needed = base, 0.0
         for index, scan in enumerate(self.scans):
-            if index:
-                mean = self.optimiser.model.predict(progress.fits.theta)
-            progress, margin = self._place(scan, data, progress, mean)
+            progress, margin = self._place(
+                scan, self.whole(data, progress.fits.theta) if index else view, progress
+            )
             needed = max(needed, margin)
         if len(self.scans) > 1:
             for scan in self.scans:
@@ -57,12 +67,10 @@ class Search:
         feature, reach = scan.feature, progress.reach.copy()
         reach[:, [*feature.searched, *(switch.column for switch in feature.switches)]] = 0
         without = self.optimiser.minimise(data, switched_off(progress.fits.theta, feature.switches), reach)
-        again, _ = self._place(
-            scan, data, Progress(without, reach), self.optimiser.model.predict(without.theta)
-        )
+        again, _ = self._place(scan, self.whole(data, without.theta), Progress(without, reach))
         progress.improve(again, np.arange(len(data)))
 
-    def _place(self, scan: Scan, data: Array, base: Progress, mean: Array) -> tuple[Progress, float]:
+    def _place(self, scan: Scan, view: View, base: Progress) -> tuple[Progress, float]:
         limits = self.optimiser.model.parameters
         switches = scan.feature.switches
         best = Progress(base.fits.copy(), base.reach.copy())
@@ -72,16 +80,19 @@ class Search:
         if not optional:
             # The alternative cannot give up this feature, so the fit without it is no candidate.
             best.fits.value[:], best.fits.converged[:] = np.inf, False
-        peaks = scan.peaks(data, mean, MOST_PEAKS)
+        peaks = view.peaks(scan, self.depth)
         rank = peaks.rank
-        winning_estimate = np.full(len(data), np.inf)
+        winning_estimate = np.full(len(base.reach), np.inf)
         for stage in (rank == 0, rank > 0):
             height = signed_root(base.fits.value - best.fits.value)
             chosen = peaks[np.flatnonzero(stage & (peaks.height + self.margin > height[peaks.owner]))]
             if not len(chosen.owner):
                 continue
-            start, reach = self._starts(scan, chosen, data, base)
-            rivals = self.optimiser.minimise(data, start, reach, chosen.owner, best.fits.value)
+            start, reach = self._starts(scan, chosen, base)
+            rivals = Fits(start, np.empty(len(start)), np.empty(len(start), bool))
+            for own, objective in view.objectives(chosen):
+                safe = _keeping_counts_positive(objective, scan, start[own])
+                rivals[own] = self.optimiser.descend(objective, safe, reach[own], best.fits.value)[0]
             if optional:
                 # A fit that ends with the feature off has only refitted the rest. T must be exactly 0 then.
                 rivals.value[(rivals.theta == switched_off(rivals.theta, switches)).all(1)] = np.inf
@@ -99,7 +110,7 @@ class Search:
             shortfall = signed_root(base.fits.value - best.fits.value) - winning_estimate
         return best, float(shortfall[np.isfinite(shortfall)].max(initial=0))
 
-    def _starts(self, scan: Scan, peaks: Peaks, data: Array, base: Progress) -> tuple[Array, Array]:
+    def _starts(self, scan: Scan, peaks: Peaks, base: Progress) -> tuple[Array, Array]:
         model, feature = self.optimiser.model, scan.feature
         start, reach = base.fits.theta[peaks.owner], base.reach[peaks.owner]
         start[:, feature.searched] = scan.grid.points[peaks.point]
@@ -117,18 +128,15 @@ class Search:
             reach[:, columns] = np.where(
                 np.isinf(model.lengths[columns]), np.inf, 3 * np.abs(peaks.steps) + model.lengths[columns]
             )
-            if scan.can_lower_counts:
-                self._keep_counts_positive(start, columns, off, data, peaks.owner)
         return start, reach
 
-    def _keep_counts_positive(
-        self, start: Array, columns: list[int], off: Array, data: Array, owner: Indices
-    ) -> None:
-        rows = np.arange(len(start))
-        for _ in range(6):
-            mean = self.optimiser.model.predict(start[rows])
-            rows = rows[self.optimiser.statistic.headroom(data[owner[rows]], mean).min(1) < -1e-3]
-            if not rows.size:
-                break
-            cells = np.ix_(rows, columns)
-            start[cells] = off + 0.6 * (start[cells] - off)
+
+def _keeping_counts_positive(objective: Objective, scan: Scan, start: Array) -> Array:
+    rows = np.arange(len(start))
+    for _ in range(6 * scan.can_lower_counts):
+        statistic, data = objective.measured(rows)
+        rows = rows[statistic.headroom(data, objective.predict(rows, start[rows])).min(1) < -1e-3]
+        if not rows.size:
+            break
+        start[rows] += 0.4 * (switched_off(start[rows], scan.feature.switches) - start[rows])
+    return start

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..core.arrays import Array, chunks, row_norm
+from ..core.arrays import Array, Indices, chunks, joined, row_norm
 from ..core.model import Fold
 from ..core.parameters import Parameter
 from .separation import varied
@@ -19,6 +19,24 @@ _STEP_PER_LENGTH = 5e-4
 class Shape(Protocol):
     def __call__(self, points: Array, derivatives: bool) -> Array:
         """(points, 1, size) values, or (points, 1 + parameters, size) with the derivatives after them."""
+
+
+def gathered(values: Array, columns: Indices) -> Array:
+    """Each point's own ``columns`` of its (rows, size) values, and zero for those that it lacks."""
+    count, rows, size = values.shape
+    inside = (columns >= 0) & (columns < size)
+    flat = size * np.arange(count * rows).reshape(count, rows, 1) + (columns * inside)[:, None]
+    return values.take(flat) * inside[:, None]
+
+
+def on_bins(shape: Shape, points: Array, derivatives: bool, bins: Indices) -> Array:
+    """A shape on one row of ``bins`` for each point. Compact shapes have a quicker way of their own."""
+    if hasattr(shape, "on_bins"):
+        return np.asarray(shape.on_bins(points, derivatives, bins))
+    width = shape(points[:1], derivatives).size
+    return joined(
+        [gathered(shape(points[own], derivatives), bins[own]) for own in chunks(len(points), width)]
+    )
 
 
 def bending_length(function: Callable[[Array], Array], point: Array, column: int, limits: Parameter) -> float:
@@ -88,7 +106,7 @@ class FoldedProduct:
     def __call__(self, points: Array, derivatives: bool) -> Array:
         width = (1 + derivatives * points.shape[1]) * self.fold.grid_size
         parts = [self._folded(points[rows], derivatives) for rows in chunks(len(points), 4 * width)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return joined(parts)
 
     def _folded(self, points: Array, derivatives: bool) -> Array:
         outputs = [shape(points[:, columns], derivatives) for shape, columns in self.factors]

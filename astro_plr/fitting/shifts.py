@@ -1,17 +1,18 @@
-"""Templates that are shifted copies of each other, as a source's are across an image, matched by FFT."""
+"""Templates that are shifted copies of each other, as a source's are across an image."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy import fft, ndimage
-from scipy.spatial import KDTree
+from scipy import ndimage
 
-from ..core.arrays import Array, Indices, Mask
+from ..core.arrays import Array, Indices, Mask, joined
 from ..core.model import Axis
 from ..core.parameters import Parameter, Parameters
-from .bank import sign_if_one_signed
-from .grid import Grid
+from .bank import Windows, sign_if_one_signed
+from .correlation import Correlator, Fourier
+from .grid import Grid, level_neighbours
 from .pixels import Pixels, Shift
 from .separation import varied
 from .templates import Templates
@@ -74,15 +75,18 @@ class ShiftBank:
     Near edges and holes the copies are not quite the true templates, which is enough to rank peaks.
     """
 
+    batch = 1
+
     def __init__(self, templates: Templates, shift: Shift, outer: Grid, mismatch: float) -> None:
         self._pixels = pixels = shift.pixels
         self._templates, self.shift = templates, shift
-        self._canvas = [
-            fft.next_fast_len(int(size + max(anchor, size - anchor)), real=True)
-            for size, anchor in zip(pixels.shape, shift.anchor, strict=True)
-        ]
-        self._axes = tuple(range(-len(pixels.shape), 0))
-        self._kernels: list[tuple[Array, tuple[Indices, ...], Array]] = []
+        self._fourier, weights = Fourier(shift), templates.inverse_errors**2
+        self._weights, self._unit = (
+            self._fourier.transform(weights[None]),
+            float(np.median(weights[weights > 0]) ** -0.5),
+        )
+        self._kernels: list[tuple[int, Correlator]] = []
+        self._scales: list[Array] = []
         points, spacings, summaries, self._levels = [], [], [], []
         for point, outer_spacing in zip(outer.points, outer.spacing, strict=True):
             spacing = self._spacing(point, mismatch)
@@ -107,6 +111,8 @@ class ShiftBank:
         self.grid = Grid(np.concatenate(points), np.concatenate(spacings), outer.parameters, [])
         self.norms, self.one_signed, self.peaks = np.concatenate(summaries, axis=1)
         self.numbers = np.inf
+        scales = np.concatenate(self._scales)
+        self._scales = [scales.astype(np.float32), (scales**2).astype(np.float32)]
 
     def _kernel(self, point: Array, phase: Array) -> Array:
         place = self._pixels.coordinates(self.shift.anchor + phase)
@@ -117,7 +123,7 @@ class ShiftBank:
 
     def _spacing(self, point: Array, mismatch: float) -> Array:
         """In pixels along each axis, from how fast the template decorrelates."""
-        origin = np.zeros(len(self._axes))
+        origin = np.zeros(len(self.shift.anchor))
         here = self._kernel(point, origin)
         losses = np.array([1 - _likeness(here, self._kernel(point, step)) for step in np.eye(len(origin))])
         return np.clip(
@@ -129,49 +135,58 @@ class ShiftBank:
     def _add_kernel(self, point: Array, phase: Array, places: Indices) -> tuple[Indices, list[Array]]:
         kernel, weights = self._kernel(point, phase), self._templates.inverse_errors**2
         scale = np.maximum(np.abs(kernel).max(1), 1e-300)
-        images = self._pixels.image(kernel / scale[:, None])
-        spectra = np.conj(fft.rfftn([images, images**2], self._canvas, self._axes))
-        where = tuple(((places - self.shift.anchor) % self._canvas).T)
-        power = self._correlate(self._transform(weights[None]), spectra[1], where)[0]
+        kernel = kernel / scale[:, None]
+        power = self._fourier.correlate(self._weights, np.conj(self._fourier.transform(kernel**2)), places)[
+            0
+        ].T
         seen = power.min(1) > 1e-3 * power.max(initial=0)
-        places, where, norms = places[seen], tuple(own[seen] for own in where), np.sqrt(power[seen])
-        self._kernels.append((spectra.astype(np.complex64), where, norms.astype(np.float32)))
+        places, norms = places[seen], np.sqrt(power[seen])
+        self._kernels.append((len(self._levels), Correlator(self.shift, self._fourier, kernel, places)))
+        self._scales.append(1 / (norms.ravel() * self._unit))
         local = np.maximum(self._pixels.image(weights)[tuple(places.T)], weights[weights > 0].min())
         signs = np.broadcast_to(sign_if_one_signed(kernel), norms.shape)
         return places, [(norms * scale).ravel(), signs.ravel(), (local[:, None] / norms).ravel()]
 
-    def _transform(self, rows: Array, precision: type = np.float64) -> Array:
-        return fft.rfftn(self._pixels.image(rows).astype(precision), self._canvas, self._axes)
-
-    def _correlate(self, transformed: Array, spectra: Array, where: tuple[Indices, ...]) -> Array:
-        """(rows, places, switches)."""
-        return fft.irfftn(transformed[:, None] * spectra, self._canvas, self._axes)[(..., *where)].transpose(
-            0, 2, 1
-        )
-
     def match(self, rows: Array, power: int = 1) -> Array:
-        unit = np.maximum(np.abs(rows).max(1, keepdims=True), 1e-300)
-        transformed = self._transform(rows / unit, np.float32)
+        # In this unit single precision holds the data.
+        unit = self._unit**power
+        transformed = cache(lambda: self._fourier.transform(np.minimum(rows * unit, 1e12), np.float32))
         parts = [
-            self._correlate(transformed, spectra[power - 1], where) / norms**power
-            for spectra, where, norms in self._kernels
+            correlator(rows, unit, transformed, power).transpose(0, 2, 1).reshape(len(rows), -1)
+            for _, correlator in self._kernels
         ]
-        return (np.concatenate(parts, axis=1).reshape(len(rows), -1) * unit).astype(np.float32)
+        sums = joined(parts, axis=1)
+        sums *= self._scales[power - 1]
+        return sums
 
     def neighbours(self, absorbed: Array) -> Indices:
-        """The adjacent positions, and the nearest position at the adjacent points of ``outer``."""
-        levels = [
-            own
-            for own in np.split(np.arange(len(self.grid.points)), np.cumsum(self._levels)[:-1])
-            if own.size
-        ]
-        places = self.grid.points[:, self.shift.positions]
-        trees = [KDTree(places[own]) for own in levels]
-        around = 3 ** len(self._axes)
-        found = []
-        for level, own in enumerate(levels):
-            columns = [own[np.minimum(trees[level].query(places[own], around)[1][:, 1:], len(own) - 1)]]
-            for other in (max(level - 1, 0), min(level + 1, len(levels) - 1)):
-                columns.append(levels[other][trees[other].query(places[own])[1]][:, None])
-            found.append(np.hstack(columns))
-        return np.concatenate(found)
+        return level_neighbours(self.grid.points[:, self.shift.positions], self._levels)
+
+    def windows(self, neighbours: Indices) -> Windows:
+        places = np.concatenate([correlator.places for _, correlator in self._kernels])
+        levels = np.repeat(np.arange(len(self._levels)), self._levels)
+        steps = self.grid.spacing[:, self.shift.positions] / self._pixels.steps
+        outlines = []
+        for level in range(len(self._levels)):
+            offsets = np.concatenate([own.offsets for other, own in self._kernels if abs(other - level) <= 1])
+            reach = np.ceil(steps[levels == level].max(0, initial=0)).astype(int)
+            corner = offsets.min(0, initial=0) - reach
+            touched = np.zeros(offsets.max(0, initial=0) + reach + 1 - corner, bool)
+            touched[tuple((offsets - corner).T)] = True
+            outlines.append(np.argwhere(ndimage.maximum_filter(touched, 2 * reach + 1)) + corner)
+        return _ShiftedWindows(self._pixels, places, levels, outlines)
+
+
+class _ShiftedWindows:
+    """Each grid point's window is its level's outline about its place."""
+
+    def __init__(self, pixels: Pixels, places: Indices, levels: Indices, outlines: Sequence[Indices]) -> None:
+        self._pixels, self._places, self._levels, self._outlines = pixels, places, levels, outlines
+        self.sizes = np.array([len(outline) for outline in outlines])[levels]
+
+    def __call__(self, points: Indices) -> Indices:
+        bins = np.full((len(points), self.sizes[points].max()), len(self._pixels.index[0]))
+        for level in np.unique(self._levels[points]).tolist():
+            own, outline = np.flatnonzero(self._levels[points] == level), self._outlines[level]
+            bins[own, : len(outline)] = self._pixels.bins_at(self._places[points[own]], outline)
+        return bins

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array, Indices, row_norm
 from .pixels import Shift
-from .shapes import Shape
+from .shapes import Shape, gathered
 
 _NEGLIGIBLE = 1e-6
 
@@ -20,22 +20,31 @@ class Stamp:
         pixels = shift.pixels
         self._size = len(pixels.index[0])
         self._offsets = np.column_stack(pixels.index)[support] - shift.anchor
-        # Pixels that are masked or off the lattice lead to one spare bin.
         self._margin = np.abs(self._offsets).max(0) + 1
-        self._bins = np.full(np.array(pixels.shape) + 2 * self._margin, self._size)
-        self._bins[tuple((np.column_stack(pixels.index) + self._margin).T)] = np.arange(self._size)
+        self._columns = np.full(2 * self._margin + 1, len(support))
+        self._columns[tuple((self._offsets + self._margin).T)] = np.arange(len(support))
 
-    def __call__(self, points: Array, derivatives: bool) -> Array:
+    def _stamps(self, points: Array, derivatives: bool) -> tuple[Indices, Array]:
+        """The pixel nearest to each point, and the shape about it."""
         pixels = self._shift.pixels
         places = np.rint((points[:, self._positions] - pixels.origin) / pixels.steps).astype(np.intp)
         local = points.copy()
         local[:, self._positions] -= (places - self._shift.anchor) * pixels.steps
-        values = self._table(local, derivatives)
-        covered = np.clip(places[:, None] + self._offsets + self._margin, 0, np.array(self._bins.shape) - 1)
-        bins = self._bins[tuple(np.moveaxis(covered, -1, 0))]
+        return places, self._table(local, derivatives)
+
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        places, values = self._stamps(points, derivatives)
         out = np.zeros((*values.shape[:2], self._size + 1))
-        np.put_along_axis(out, bins[:, None], values, axis=2)
+        np.put_along_axis(out, self._shift.pixels.bins_at(places, self._offsets)[:, None], values, axis=2)
         return out[..., :-1]
+
+    def on_bins(self, points: Array, derivatives: bool, bins: Indices) -> Array:
+        places, values = self._stamps(points, derivatives)
+        offsets = tuple(
+            np.clip(own.take(bins, mode="clip") - place[:, None] + margin, 0, 2 * margin)
+            for own, place, margin in zip(self._shift.pixels.index, places.T, self._margin, strict=True)
+        )
+        return gathered(values, np.where(bins < self._size, self._columns[offsets], -1))
 
 
 def stamp_if_exact(

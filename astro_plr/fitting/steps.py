@@ -11,6 +11,10 @@ def times(matrices: Array, vectors: Array) -> Array:
     return np.einsum("bij,bj->bi", matrices, vectors)
 
 
+def weighted_gram(jacobians: Array, weights: Array) -> Array:
+    return (jacobians * weights[:, None]) @ jacobians.transpose(0, 2, 1)
+
+
 def box_step(slope: Array, curvature: Array, lower: Array, upper: Array) -> Array:
     """Maximise slope·s - s·curvature·s / 2 between bounds that enclose 0, by the active-set method."""
     count, size = slope.shape

@@ -45,7 +45,7 @@ class Replicates:
             if ratio.tune(*self.simulator(pilot_size, options.stream(Stream.PILOT))):
                 break
         self.observed = ratio.fit_observed(self.simulator.draws)
-        self.batch = int(np.clip(2**18 // null.size, 16, 512))
+        self.batch = ratio.batch
 
     def record(self) -> dict[str, Any]:
         """The fields that every result has."""
