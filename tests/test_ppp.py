@@ -109,18 +109,6 @@ def test_one_seed_gives_one_answer():
     )
 
 
-def test_precision_is_reached_and_a_strong_line_gets_a_bound():
-    def run(flux, **options):
-        likelihood = toys.gaussian_noise(20 + NOISE + flux * toys.bump(4))
-        return toys.ppp(toys.nested(toys.slope(), fixed_line(-np.inf), likelihood), None, **options)
-
-    weak, strong = run(0.8, precision=0.02), run(20)
-    assert 0.01 < weak.pvalue_error / weak.pvalue <= 0.02
-    assert strong.is_upper_bound
-    assert strong.pvalue == 1 / (strong.num + 1)
-    assert "p-value      < " in str(strong)
-
-
 def test_failed_replicates_count_against_the_alternative():
     problem = BinnedProblem(toys.model(toys.slope()), toys.gaussian_noise(NOISE))
 

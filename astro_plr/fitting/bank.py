@@ -13,6 +13,7 @@ from .templates import Templates
 
 _MOST_NUMBERS = 200_000_000
 _ALWAYS_DENSE_BELOW = 2**19
+_PLATEAU_IN_GRID_STEPS = 5
 
 
 class Windows(Protocol):
@@ -63,6 +64,13 @@ def sign_if_one_signed(templates: Array) -> Array:
     return np.sign(total) * (np.abs(total) > 0.9 * np.abs(templates).sum(-1))
 
 
+def _adjacent(values: Array) -> Indices:
+    """The points on either side, but not across a plateau, as in a wide group of channels: each end may be a peak."""
+    gaps, own = np.pad(np.diff(values), 1, constant_values=np.inf), np.arange(len(values))
+    near = _PLATEAU_IN_GRID_STEPS * np.minimum(gaps[:-1], gaps[1:])
+    return np.column_stack([own - (gaps[:-1] <= near), own + (gaps[1:] <= near)])
+
+
 class MatrixBank:
     """Every template, evaluated and kept."""
 
@@ -105,6 +113,8 @@ class MatrixBank:
         neighbours = np.tile(np.arange(count)[:, None], max(wanted, 1))
         if not wanted or self.grid.stepped:
             return neighbours[:, :1]
+        if dimension == 1:
+            return _adjacent(self.grid.points[:, 0])
         matrix, absorbed = self._matrix[:: self._switches], absorbed[:: self._switches]
         scale = np.maximum(1 - row_dot(absorbed, absorbed), 1e-6) ** -0.5
         transposed = sparse.csr_array(matrix.T) if sparse.issparse(matrix) else matrix.T

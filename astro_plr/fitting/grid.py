@@ -35,6 +35,10 @@ class Grid:
     stepped: list[int]
 
 
+def mismatch_of(dimension: int) -> float:
+    return _MISMATCH.get(dimension, 0.5)
+
+
 def level_neighbours(places: Array, counts: Sequence[int]) -> Indices:
     """For a grid of levels, each with some places: the adjacent places, and the nearest on the adjacent levels."""
     levels = [own for own in np.split(np.arange(len(places)), np.cumsum(counts)[:-1]) if own.size]
@@ -75,7 +79,7 @@ class GridBuilder:
     def __init__(self, templates: Templates, continuum: Array, axes: Sequence[Axis]) -> None:
         self.templates, self.continuum, self.axes = templates, continuum, axes
         self.parameters, self._narrow = bound_to_band(templates, axes)
-        self.mismatch = np.full(len(self.parameters), _MISMATCH.get(len(self.parameters), 0.5))
+        self.mismatch = np.full(len(self.parameters), mismatch_of(len(self.parameters)))
         self.count = 0
         self.centre = self._visible_point()
 

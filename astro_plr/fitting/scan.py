@@ -85,10 +85,9 @@ class Scan:
             if len(continuum)
             else np.empty((len(bank.norms), 0))
         )
-        self.continuum = continuum
         self._projection = (continuum * templates.errors).T, np.ascontiguousarray(absorbed.T, np.float32)
         self._neighbours = bank.neighbours(absorbed)
-        self._unabsorbed = np.clip(1 - row_dot(absorbed, absorbed), 1e-6, 1).astype(np.float32)
+        self.unabsorbed = np.clip(1 - row_dot(absorbed, absorbed), 1e-6, 1).astype(np.float32)
         limits = np.array([[1.0, 1.0]])
         if self.feature.switches:
             own = [
@@ -98,7 +97,7 @@ class Scan:
         else:
             # The continuum absorbs a large change only to first order.
             share = bank.norms / np.maximum(row_norm(templates.mean * templates.inverse_errors), 1)
-            self._unabsorbed = np.clip(0.1 * share**2, self._unabsorbed, 1).astype(np.float32)
+            self.unabsorbed = np.clip(0.1 * share**2, self.unabsorbed, 1).astype(np.float32)
         bounds = np.clip(np.tile(limits, (len(self.grid.points), 1)), -1e100, 1e100) * bank.norms[:, None]
         self._lowest, self._highest = np.ascontiguousarray(np.clip(bounds, -1e12, 1e12).T, np.float32)
 
@@ -159,7 +158,7 @@ class Scan:
         owner, point = owner[highest], point[highest]
         columns = point[:, None] * self._switches + np.arange(self._switches)
         # Until the continuum is refitted, only the part that it cannot absorb is a safe start.
-        safe = amplitudes[owner[:, None], columns] * self._unabsorbed[columns]
+        safe = amplitudes[owner[:, None], columns] * self.unabsorbed[columns]
         steps = np.clip(safe, self._lowest[columns], self._highest[columns])
         return Peaks(
             owner, point, signed_root(gains[owner, point]), steps / np.maximum(self._norms[columns], 1e-300)
@@ -170,10 +169,10 @@ class Scan:
         score, weights = self.statistic.derivatives(data, mean, expected=False)
         gains, amplitude, slope = (rows[0].astype(float) for rows in self._gains(score, weights, mean, True))
         counts = np.where(self._skewed, 1 / np.abs(self._totals), 0)
-        variance = (1 + np.abs(amplitude) * counts) / self._unabsorbed + counts**2
+        variance = (1 + np.abs(amplitude) * counts) / self.unabsorbed + counts**2
         # Against a limit the likelihood falls off exponentially.
         side = (amplitude <= self._lowest).astype(float) - (amplitude >= self._highest)
-        push = np.abs(side) * (slope - amplitude * self._unabsorbed)
+        push = np.abs(side) * (slope - amplitude * self.unabsorbed)
         width = np.minimum((1 / variance + push**2) ** -0.5, (self._highest - self._lowest) / 2.5)
         unit, shape = np.maximum(self._norms, 1e-300), (len(self.grid.points), self._switches)
         centre, width = (amplitude + 0.7 * side * width) / unit, width * (1 - 0.3 * np.abs(side)) / unit
@@ -191,7 +190,7 @@ class Scan:
             basis, absorbed = self._projection
             slope -= (score @ basis).astype(np.float32) @ absorbed
         np.maximum(curvature, 1e-3, out=curvature)
-        curvature *= self._unabsorbed
+        curvature *= self.unabsorbed
         if not self.statistic.counts:
             amplitude = np.minimum(np.maximum(slope / curvature, self._lowest), self._highest)
             return amplitude * (2 * slope - curvature * amplitude), amplitude, slope

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..core.arrays import Array
 from ..core.problem import Problem
 from .options import MOST_REPLICATES, Options, Stream
 from .pvalues import tail_probability
-from .workers import Workers
+from .runs import Run
 
-DEFAULT_PRECISION = 0.1
-_FEWEST_BY_DEFAULT, _MOST_BY_DEFAULT = 2_000, 20_000
+FIRST_REPLICATES, _MOST_BY_DEFAULT, _MOST_FOR_A_THRESHOLD = 500, 20_000, 2_000_000
 
 Statistic = Callable[[Array, Array], Array]
 """Maps (data sets, their true parameters) to one row each: the statistic, NaN if it failed, then anything."""
@@ -26,9 +24,62 @@ class Simulator:
     problem: Problem
     draws: Array
 
+    def truths(self, count: int, rng: np.random.Generator) -> Array:
+        return self.draws[rng.integers(len(self.draws), size=count)]
+
     def __call__(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        truth = self.draws[rng.integers(len(self.draws), size=count)]
+        truth = self.truths(count, rng)
         return self.problem.simulate(truth, rng), truth
+
+
+def judged(statistic: Statistic, data: Array, truth: Array) -> Array:
+    """The statistic's rows, then the truth. A failure becomes infinite, so that it counts against a detection."""
+    rows = statistic(data, truth)
+    rows[np.isnan(rows[:, 0]), 0] = np.inf
+    return np.hstack([rows, truth])
+
+
+class DirectSample:
+    """Replicates of a statistic, which grow as p-values are asked of them."""
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        statistic: Statistic,
+        observed: float,
+        batch: int,
+        options: Options,
+        key: tuple[int, ...],
+        first: int = FIRST_REPLICATES,
+    ) -> None:
+        self._options = options
+        self._run = Run(
+            lambda size, rng: judged(statistic, *simulator(size, rng)), batch, options, key, observed
+        )
+        self.rows = self._run.extend(options.num or first)
+
+    def refine(self, observed: float) -> None:
+        """Unless ``num`` is given, simulate until the p-value of ``observed`` is precise or that is hopeless."""
+        precision, most = self._options.wanted_precision, MOST_REPLICATES
+        if self._options.precision is None:
+            most = _MOST_BY_DEFAULT
+        while self._options.num is None and (done := len(self.rows)) < most:
+            pvalue, error = tail_probability(self.rows[:, 0], observed)
+            wanted = done * (error / (precision * pvalue)) ** 2
+            if wanted <= done or wanted > MOST_REPLICATES:
+                break
+            self.rows = self._run.extend(int(min(1.1 * wanted, 8 * done, most)) - done)
+
+    def reach(self, alpha: float) -> None:
+        """Unless ``num`` is given, simulate until a tail of that share is precise, if that is within reach."""
+        wanted = int(1 / (alpha * self._options.wanted_precision**2))
+        if self._options.num is None and len(self.rows) < wanted <= _MOST_FOR_A_THRESHOLD:
+            self.rows = self._run.extend(wanted - len(self.rows))
+
+
+def split_truth(rows: Array, simulator: Simulator) -> tuple[Array, Array]:
+    width = rows.shape[1] - simulator.draws.shape[1]
+    return rows[:, :width], rows[:, width:]
 
 
 def simulate_null(
@@ -39,46 +90,7 @@ def simulate_null(
     options: Options,
     stream: Stream = Stream.REPLICATES,
 ) -> tuple[Array, Array]:
-    """The statistic's rows and the true parameters, for ``num`` replicates or until the p-value is precise.
-
-    A failed replicate's statistic becomes infinite, so that it counts against a detection.
-    """
-    rounds: list[tuple[Array, Array]] = []
-    sizes: list[int] = []
-
-    def job(task: tuple[int, int]) -> tuple[Array, Array]:
-        index, size = task
-        data, truth = simulator(size, options.stream(stream, index))
-        rows = statistic(data, truth)
-        rows[np.isnan(rows[:, 0]), 0] = np.inf
-        return rows, truth
-
-    workers = Workers(job, options)
-    hidden = None if options.progress is None else not options.progress
-    with tqdm(disable=hidden, delay=0 if options.progress else 2, unit=" replicates", leave=False) as bar:
-        while more := _still_needed(
-            np.concatenate([[], *(rows[:, 0] for rows, _ in rounds)]), observed, options
-        ):
-            first, count = len(sizes), -(-more // batch)
-            sizes += [more // count + (index < more % count) for index in range(count)]
-            bar.total = sum(sizes)
-            for rows, truth in workers.map(list(enumerate(sizes))[first:]):
-                rounds.append((rows, truth))
-                bar.update(len(rows))
-    return np.concatenate([rows for rows, _ in rounds]), np.concatenate([truth for _, truth in rounds])
-
-
-def _still_needed(values: Array, observed: float, options: Options) -> int:
-    done = len(values)
-    if options.num is not None:
-        return options.num - done
-    if not done:
-        return _FEWEST_BY_DEFAULT
-    precision, most = (
-        (options.precision, MOST_REPLICATES) if options.precision else (DEFAULT_PRECISION, _MOST_BY_DEFAULT)
-    )
-    pvalue, error = tail_probability(values, observed)
-    if error <= precision * pvalue:
-        return 0
-    wanted = 1.1 * done * (error / (precision * pvalue)) ** 2
-    return int(min(wanted, 8 * done, most)) - done
+    """The statistic's rows and the true parameters, for ``num`` replicates or until the p-value is precise."""
+    sample = DirectSample(simulator, statistic, observed, batch, options, (stream,))
+    sample.refine(observed)
+    return split_truth(sample.rows, simulator)

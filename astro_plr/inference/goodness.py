@@ -15,6 +15,7 @@ from .replicates import Replicates
 from .workers import single_threaded
 
 _REPLICATES_PER_COVARIATE = 10
+_FARTHEST_IN_SIGMA = 6.0
 
 
 @single_threaded
@@ -54,15 +55,20 @@ def goodness_of_fit(hypotheses: Hypotheses, options: Options) -> PPPResult:
     offsets = rows[:, 2 + size :] - covariates(likelihood.observed, observed.null_theta[None])
     fitted = np.isfinite(rows[:, 0])
     offsets = offsets[fitted][:, offsets[fitted].std(0) > 0]
-    offsets = (
-        offsets[:, : len(offsets) // _REPLICATES_PER_COVARIATE]
-        / offsets.std(0)[: len(offsets) // _REPLICATES_PER_COVARIATE]
-    )
+    offsets = (offsets / offsets.std(0))[:, : len(offsets) // _REPLICATES_PER_COVARIATE]
     if size and offsets.size:
-        slopes = np.linalg.lstsq(
-            offsets - offsets.mean(0), rows[fitted, 0] - rows[fitted, 0].mean(), rcond=1e-5
-        )[0]
-        rows[fitted, 0] -= offsets @ slopes
+        rows[fitted, 0] -= _dependence(rows[fitted, 0], offsets)
     return PPPResult.from_rows(
         likelihood.name, observed.null_statistic, rows[:, : 2 + size], truth, replicates.record()
     )
+
+
+def _dependence(values: Array, offsets: Array) -> Array:
+    """The part of the values that is linear in the offsets from the observed fit.
+
+    A poor model's fit can lie far from all its replicates', and a regression must not be followed that far.
+    """
+    solution = np.linalg.pinv(centred := offsets - offsets.mean(0), 1e-5)
+    distance = np.sqrt(len(values)) * np.linalg.norm(offsets.mean(0) @ solution)
+    offsets = centred + offsets.mean(0) * min(_FARTHEST_IN_SIGMA / max(float(distance), 1e-300), 1)
+    return offsets @ (solution @ (values - values.mean()))

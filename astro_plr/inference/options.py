@@ -10,9 +10,11 @@ import numpy as np
 from ..core.errors import InputError
 from ..sampling.adapter import resolve
 from ..sampling.protocol import Sampler
+from .checkpoints import Checkpoint
 from .executors import check_executor
 
 MOST_REPLICATES = 20_000_000
+_DEFAULT_PRECISION = 0.1
 
 RandomSource = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
@@ -20,7 +22,7 @@ RandomSource = int | np.random.Generator | np.random.RandomState | np.random.See
 class Stream(IntEnum):
     """What a stream of random numbers is for."""
 
-    NULL, REPLICATES, PILOT, ALTERNATIVE, PAIRS, EVIDENCE, PROPOSAL, TEMPERING, INJECTIONS = range(9)
+    NULL, REPLICATES, PILOT, ALTERNATIVE, PAIRS, EVIDENCE, PROPOSAL, TEMPERING, INJECTIONS, TAILS = range(10)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Options:
     numcores: int | None = None
     progress: bool | None = None
     executor: Any = None
+    checkpoint: Any = None
 
     def __post_init__(self) -> None:
         if self.num is not None and self.precision is not None:
@@ -45,7 +48,13 @@ class Options:
             check_executor(self.executor)
             if self.numcores is not None:
                 raise InputError("Give numcores or executor, not both.")
+        if not isinstance(self.checkpoint, Checkpoint | None):
+            object.__setattr__(self, "checkpoint", Checkpoint(self.checkpoint))
         resolve(self.sampler)
+
+    @property
+    def wanted_precision(self) -> float:
+        return self.precision or _DEFAULT_PRECISION
 
     def __getstate__(self) -> dict[str, Any]:
         # Options travel to an executor's workers, which need no executor themselves.
@@ -60,6 +69,11 @@ def _whole_number(name: str, value: Any, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Real) or not 1 <= float(value) <= most or value % 1:
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
     return int(float(value))
+
+
+def seed_of_checkpoint(checkpoint: Any) -> int | None:
+    """A run that was given no seed resumes with the one that it drew."""
+    return None if checkpoint is None else Checkpoint(checkpoint).seed
 
 
 def seed_from(rng: RandomSource) -> int:

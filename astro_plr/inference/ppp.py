@@ -3,13 +3,22 @@
 Protassov, van Dyk, Connors, Kashyap & Siemiginowska (2002), ApJ 571, 545.
 """
 
+from functools import cached_property
+from math import log, sqrt
+
 from ..core.arrays import Array
 from ..core.problem import Hypotheses
-from .calibration import simulate_null
-from .options import Options
+from ..fitting.injections import Injections
+from .calibration import FIRST_REPLICATES, DirectSample, split_truth
+from .options import Options, Stream
 from .ppp_result import PPPResult
+from .pvalues import critical_value, tail_probability
 from .replicates import Replicates
-from .workers import single_threaded
+from .tails import TailSampler, WeightedSample
+from .threads import single_threaded
+
+# Above this p-value, direct simulation is as quick as importance sampling.
+_COMMON = 0.015
 
 
 @single_threaded
@@ -18,15 +27,75 @@ def calibrate_likelihood_ratio(hypotheses: Hypotheses, options: Options) -> PPPR
 
 
 def calibrate(replicates: Replicates) -> PPPResult:
-    observed, options = replicates.observed.statistic, replicates.options
+    return NullDistribution(replicates).test(replicates.observed.statistic)
 
-    def statistic(data: Array, truth: Array) -> Array:
-        rows = replicates.ratio(data, truth)
-        # With few counts a replicate can repeat the observed data; rounding must not break that tie.
-        rows[(rows[:, 0] < observed) & (rows[:, 0] > observed - min(2e-3, 1e-3 * abs(observed))), 0] = (
-            observed
+
+class NullDistribution:
+    """The distribution of T, simulated as far as each question needs. ``key`` sets apart those of one call."""
+
+    def __init__(
+        self, replicates: Replicates, key: tuple[int, ...] = (), first: int = FIRST_REPLICATES
+    ) -> None:
+        self._replicates, self._key = replicates, key
+        ratio, observed = replicates.ratio, replicates.observed.statistic
+
+        def statistic(data: Array, truth: Array) -> Array:
+            rows = ratio(data, truth)
+            # With few counts a replicate can repeat the observed data; rounding must not break that tie.
+            tied = (rows[:, 0] < observed) & (rows[:, 0] > observed - min(2e-3, 1e-3 * abs(observed)))
+            rows[tied, 0] = observed
+            return rows
+
+        self._statistic = statistic
+        self.direct = DirectSample(
+            replicates.simulator,
+            statistic,
+            observed,
+            replicates.batch,
+            replicates.options,
+            (Stream.REPLICATES, *key),
+            first,
         )
-        return rows
 
-    rows, truth = simulate_null(replicates.simulator, statistic, observed, replicates.batch, options)
-    return PPPResult.from_rows("T", observed, rows, truth, replicates.record())
+    @cached_property
+    def _tails(self) -> TailSampler:
+        return TailSampler(self._replicates, self._statistic, self._key)
+
+    def _is_rare(self, pvalue: float) -> bool:
+        replicates = self._replicates
+        return replicates.options.num is None and pvalue < _COMMON and Injections.exist_for(replicates.ratio)
+
+    def _tail(self, threshold: float) -> WeightedSample | None:
+        return self._tails.sample(threshold) if threshold > 1 else None
+
+    def test(self, observed: float) -> PPPResult:
+        replicates = self._replicates
+        pvalue, error = tail_probability(self.direct.rows[:, 0], observed)
+        precise = error <= replicates.options.wanted_precision * pvalue
+        tail = self._tail(observed) if self._is_rare(pvalue) and not precise else None
+        record = replicates.record()
+        if tail is None:
+            self.direct.refine(observed)
+            return PPPResult.from_rows(
+                "T", observed, *split_truth(self.direct.rows, replicates.simulator), record
+            )
+        record["diagnostics"] = record["diagnostics"] | tail.diagnostics
+        record["settings"]["tail_threshold"] = tail.threshold
+        return PPPResult.from_rows(
+            "T", observed, *split_truth(tail.rows, replicates.simulator), record, tail.weights
+        )
+
+    def threshold(self, alpha: float) -> float | None:
+        """The T that chance exceeds with the probability ``alpha``. None if that is out of reach."""
+        if self._is_rare(10 * alpha):
+            # Each step of 2 in T makes a tail about e times rarer.
+            guess = critical_value(self.direct.rows[:, 0], _COMMON) + 2 * log(_COMMON / alpha)
+            for _ in range(3):
+                if (tail := self._tail(guess)) is None:
+                    break
+                aimed, guess = tail.threshold, critical_value(tail.rows[:, 0], alpha, tail.weights)
+                if abs(guess - aimed) < 0.5 * sqrt(aimed):
+                    return guess
+        self.direct.reach(alpha)
+        values = self.direct.rows[:, 0]
+        return critical_value(values, alpha) if alpha * len(values) >= 5 else None

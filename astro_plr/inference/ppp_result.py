@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from .explanations import explain_pvalue
-from .pvalues import tail_probability
+from .pvalues import sigma_of, tail_probability
 from .two_fits import TwoFitResult
 
 if TYPE_CHECKING:
@@ -33,7 +32,8 @@ class PPPResult(TwoFitResult):
     """A posterior-predictive p-value, with all that is needed to reproduce it.
 
     ``statistic`` is T = -2 ln GLR, the null's minimum less the alternative's, unless ``statistic_name`` says
-    otherwise. ``null_distribution`` has it for each replicate, infinite where a fit failed.
+    otherwise. ``null_distribution`` has it for each replicate, infinite where a fit failed. If the replicates were
+    importance-sampled, it is the null's distribution only with the ``weights``, which average 1.
     """
 
     title = "Posterior-predictive test"
@@ -48,14 +48,20 @@ class PPPResult(TwoFitResult):
 
     @classmethod
     def from_rows(
-        cls, name: str, observed: float, rows: Array, truth: Array, record: Mapping[str, Any]
+        cls,
+        name: str,
+        observed: float,
+        rows: Array,
+        truth: Array,
+        record: Mapping[str, Any],
+        weights: Array | None = None,
     ) -> "PPPResult":
         """Each replicate's row holds its statistic, the null's minimum and the alternative's parameters."""
         return cls(
             statistic_name=name,
             statistic=observed,
             null_distribution=rows[:, 0],
-            weights=None,
+            weights=weights,
             null_draws=truth,
             replicate_null_statistics=rows[:, 1],
             replicate_alt_fits=rows[:, 2:],
@@ -66,25 +72,33 @@ class PPPResult(TwoFitResult):
     def is_goodness_of_fit(self) -> bool:
         return self.statistic_name == self.fit_statistic
 
+    def tail(self, threshold: float) -> tuple[float, float]:
+        """The chance under the null of a statistic of at least ``threshold``, and its Monte Carlo error."""
+        return tail_probability(self.null_distribution, threshold, self.weights)
+
+    @property
+    def _threshold(self) -> float:
+        return float(self.settings.get("tail_threshold", self.statistic))
+
     @property
     def pvalue(self) -> float:
-        """(k + 1) / (n + 1), where k of the n replicates have a T at least as large as the observed one."""
-        return tail_probability(self.null_distribution, self.statistic)[0]
+        """(k + 1) / (n + 1), where k of the n replicates reach the observed T; or their ``weights`` over n."""
+        return self.tail(self._threshold)[0]
 
     @property
     def pvalue_error(self) -> float:
         """The Monte Carlo standard error of `pvalue`."""
-        return tail_probability(self.null_distribution, self.statistic)[1]
+        return self.tail(self._threshold)[1]
 
     @property
     def sigma(self) -> float:
         """The one-sided Gaussian equivalent of `pvalue`."""
-        return -NormalDist().inv_cdf(self.pvalue) if self.pvalue < 1 else -np.inf
+        return sigma_of(self.pvalue)
 
     @property
     def is_upper_bound(self) -> bool:
-        """Whether no replicate reached the observed T, so that `pvalue` only says how many were run."""
-        return not (self.null_distribution >= self.statistic).any()
+        """Whether the observed T lies beyond what was simulated, so that the p-value is below `pvalue`."""
+        return self._threshold < self.statistic or not (self.null_distribution >= self.statistic).any()
 
     @property
     def num(self) -> int:
@@ -102,9 +116,10 @@ class PPPResult(TwoFitResult):
 
     def summary(self) -> list[tuple[str, str]]:
         if self.is_upper_bound:
-            verdict = (
-                f"< {self.pvalue:.2g}  (over {self.sigma:.2f} sigma; no replicate reached it: raise num)"
+            reason = (
+                "no replicate reached it" if self.weights is None else f"that of T = {self._threshold:.0f}"
             )
+            verdict = f"< {self.pvalue:.2g}  (over {self.sigma:.2f} sigma; {reason})"
         else:
             sigma = f"{self.sigma:.2f} sigma" if self.pvalue < 0.5 else "no evidence"
             verdict = f"{self.pvalue:.3g} +/- {self.pvalue_error:.2g}  ({sigma})"
@@ -114,7 +129,10 @@ class PPPResult(TwoFitResult):
             *([("goodness of fit of", self.null_model), lines[2]] if self.is_goodness_of_fit else lines),
             (self.statistic_name, f"{self.statistic:.3f}"),
             ("p-value", verdict),
-            ("replicates", f"{self.num:,}{failed}  (seed {self.seed})"),
+            (
+                "replicates",
+                f"{self.num:,}{', importance-sampled' * (self.weights is not None)}{failed}  (seed {self.seed})",
+            ),
         ]
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.problem import Hypotheses
 from ..inference.goodness import goodness_of_fit
-from ..inference.options import Options, seed_from
+from ..inference.options import Options, seed_from, seed_of_checkpoint
 from ..inference.plr import posterior_likelihood_ratio
 from ..inference.plr_result import PLRResult
 from ..inference.ppp import calibrate_likelihood_ratio
@@ -27,9 +27,9 @@ def prepare(
 
     of_data = take(*signature(Dataset).parameters)
     of_models = take("priors", "equivalencies", "unknown_scale")
-    options = Options(
-        seed_from(keywords.pop("rng", None)), **take(*(field.name for field in fields(Options)[1:]))
-    )
+    if (rng := keywords.pop("rng", None)) is None:
+        rng = seed_of_checkpoint(keywords.get("checkpoint"))
+    options = Options(seed_from(rng), **take(*(field.name for field in fields(Options)[1:])))
     if keywords:
         raise TypeError(f"Unknown keyword {next(iter(keywords))!r}.")
     datasets = list(data[0]) if len(data) == 1 and isinstance(data[0], list | tuple) else list(data)
@@ -64,7 +64,7 @@ def ppp_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> 
         For converting the coordinates to the models' units.
     priors : dict
         From the alternative's parameter names to frozen `scipy.stats` distributions. Adds to ``Parameter.prior``.
-    num, precision, rng, sampler, numcores, progress
+    num, precision, rng, sampler, numcores, executor, checkpoint, progress
         As in `astro_plr.sherpa.calc_ppp`.
 
     Examples

@@ -1,5 +1,6 @@
 """The commands that Sherpa users type."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -40,6 +41,8 @@ def calc_ppp(
     sampler: str | Sampler = "slice",
     priors: Mapping[Any, Any] | None = None,
     numcores: int | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
     session: Session | None = None,
 ) -> PPPResult:
@@ -62,8 +65,8 @@ def calc_ppp(
     num
         The number of data sets to simulate.
     precision
-        Instead of ``num``, the relative error that the p-value should reach. With neither it is 0.1, with
-        at least 2,000 and at most 20,000 simulations.
+        Instead of ``num``, the relative error that the p-value should reach. With neither it is 0.1. A small
+        p-value is then found by importance sampling.
     rng
         A seed or a `numpy.random.Generator`. By default, the session's ``get_rng()``.
     sampler
@@ -72,6 +75,10 @@ def calc_ppp(
         From parameter, or its full name, to a frozen `scipy.stats` distribution. Adds to ``set_prior``.
     numcores
         The number of processes. By default, all cores when the work is long. It never changes the result.
+    executor
+        Instead of ``numcores``, a `concurrent.futures.Executor` or a Dask client. The result is the same.
+    checkpoint
+        A file in which finished simulations are kept. The same call resumes from it.
     progress
         Whether to show a progress bar. By default, on a terminal or in a notebook when the work is long.
     session
@@ -83,7 +90,15 @@ def calc_ppp(
     """
     session = choose_session(session, null_model)
     with seeded_options(
-        session, rng, num=num, precision=precision, sampler=sampler, numcores=numcores, progress=progress
+        session,
+        rng,
+        num=num,
+        precision=precision,
+        sampler=sampler,
+        numcores=numcores,
+        executor=executor,
+        checkpoint=checkpoint,
+        progress=progress,
     ) as options:
         hypotheses = build_hypotheses(
             session, _null_of(session, null_model), alt_model, conv_model, id, otherids, priors
@@ -102,13 +117,14 @@ def calc_plr(
     sampler: str | Sampler = "slice",
     priors: Mapping[Any, Any] | None = None,
     numcores: int | None = None,
+    executor: Any = None,
     progress: bool | None = None,
     session: Session | None = None,
 ) -> PLRResult:
     """The posterior distribution of the likelihood ratio (Smith & Ferrari), Bayes factors and the posterior.
 
-    PLR(ζ) = Pr{p(x | null) / p(x | alternative) ≤ ζ | x}. The arguments are those of `calc_ppp`; ``numcores``
-    and ``progress`` serve the result's ``calibrate`` and ``roc``. Soft limits bound the priors, and a Bayes
+    PLR(ζ) = Pr{p(x | null) / p(x | alternative) ≤ ζ | x}. The arguments are those of `calc_ppp`; ``numcores``,
+    ``executor`` and ``progress`` serve the result's ``calibrate`` and ``roc``. Soft limits bound the priors, and a Bayes
     factor needs both limits, or a prior, for every tested parameter.
 
     Examples
@@ -118,7 +134,9 @@ def calc_plr(
     >>> result.plr(0.1), result.log_bayes_factor, result.calibrate().pvalue
     """
     session = choose_session(session, null_model)
-    with seeded_options(session, rng, sampler=sampler, numcores=numcores, progress=progress) as options:
+    with seeded_options(
+        session, rng, sampler=sampler, numcores=numcores, executor=executor, progress=progress
+    ) as options:
         hypotheses = build_hypotheses(
             session, _null_of(session, null_model), alt_model, conv_model, id, otherids, priors
         )

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from sherpa.ui.utils import Session
 
-from ..inference.options import Options, RandomSource, seed_from
+from ..inference.options import Options, RandomSource, seed_from, seed_of_checkpoint
 from ..inference.result import Result
 from . import private
 
@@ -21,8 +21,10 @@ _latest: dict[type, WeakKeyDictionary[object, Any]] = {}
 def seeded_options(session: Session | None, rng: RandomSource, **options: Any) -> Iterator[Options]:
     """The caller's generator moves on only when the work is done, so that an error leaves it as it was."""
     if rng is None:
+        rng = (session and session.get_rng()) or seed_of_checkpoint(options.get("checkpoint"))
+    if rng is None:
         # Without set_rng, Sherpa draws from NumPy's global generator.
-        rng = (session and session.get_rng()) or private.global_generator()
+        rng = private.global_generator()
     yield Options(seed_from(copy.deepcopy(rng)), **options)
     seed_from(rng)
 

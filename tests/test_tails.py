@@ -1,0 +1,125 @@
+"""Small p-values against closed forms and direct simulation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import astro_plr
+from astro_plr.core.problem import Hypotheses
+from astro_plr.inference import tails
+from astro_plr.inference.options import Options
+from astro_plr.inference.ppp import NullDistribution
+from astro_plr.inference.replicates import Replicates
+
+from . import toys
+from .test_ppp import NOISE, fixed_line, free_line
+from .toys import X
+
+
+def line_test(flux, line=None, **options):
+    likelihood = toys.gaussian_noise(20 + NOISE + flux * toys.bump(4))
+    return toys.ppp(toys.nested(toys.slope(), line or fixed_line(-np.inf), likelihood), None, **options)
+
+
+def null_distribution(hypotheses, num=None, seed=1):
+    return NullDistribution(Replicates(hypotheses, Options(seed, num, numcores=1)))
+
+
+def assert_agrees(result, truth):
+    assert result.pvalue_error <= 0.1 * result.pvalue
+    assert abs(result.pvalue - truth) < 4 * result.pvalue_error
+
+
+@pytest.mark.parametrize("flux", [1.8, 3, 6, 15])
+def test_the_default_is_a_tenth_however_strong_the_line(flux):
+    result = line_test(flux)
+    assert_agrees(result, stats.chi2(1).sf(result.statistic))
+    assert not result.is_upper_bound
+    assert result.weights.mean() == pytest.approx(1)
+    assert np.average(result.null_distribution >= result.statistic, weights=result.weights) == pytest.approx(
+        result.pvalue
+    )
+
+
+def test_a_weak_line_costs_little_and_precision_is_reached():
+    assert line_test(0).num == 500
+    for flux in (0.8, 3):
+        result = line_test(flux, precision=0.02)
+        assert 0.01 < result.pvalue_error / result.pvalue <= 0.02
+
+
+def test_a_pvalue_too_small_for_a_float_is_a_bound(tmp_path):
+    result = line_test(100)
+    assert result.is_upper_bound
+    assert_agrees(result, stats.chi2(1).sf(36**2))
+    assert "< " in dict(result.summary())["p-value"]
+    result.write(tmp_path / "strong.fits")
+    assert astro_plr.read(tmp_path / "strong.fits").pvalue == result.pvalue
+
+
+def test_a_free_position_matches_the_tube_formula():
+    """Hotelling's volume of a tube, which is exact this far out."""
+    basis = np.linalg.qr(np.array([X**0, X]).T)[0]
+    templates = toys.bump(np.linspace(1, 9, 2001)[:, None])
+    templates -= templates @ basis @ basis.T
+    templates /= np.linalg.norm(templates, axis=1, keepdims=True)
+    length = np.linalg.norm(np.diff(templates, axis=0), axis=1).sum()
+    for flux in (3, 9):
+        result = line_test(flux, free_line())
+        value = result.statistic
+        assert_agrees(result, length / (2 * np.pi) * np.exp(-value / 2) + stats.chi2(1).sf(value) / 2)
+
+
+def test_two_lines_at_once_are_chi_square_with_two_degrees():
+    pair = toys.part("pair", lambda a, b: a * toys.bump(4) + b * toys.bump(4.4), a=1.0, b=1.0)
+    result = line_test(3, pair)
+    assert_agrees(result, stats.chi2(2).sf(result.statistic))
+
+
+def test_few_counts_in_one_bin_follow_the_poisson_tail():
+    counts = np.where(np.arange(X.size) == 40, 9, 0)
+    known = toys.part("known", lambda: 0.4)
+    spike = toys.part("spike", lambda flux: flux * (counts > 0), flux=(1.0, 0, np.inf))
+    result = toys.ppp(toys.nested(known, spike, toys.poisson_noise(counts)), None)
+    assert_agrees(result, stats.poisson(0.4).sf(8))
+
+
+def test_few_counts_match_direct_simulation():
+    level = toys.part("level", lambda level: level, level=(1.0, 0, np.inf))
+    hypotheses = toys.nested(
+        level, free_line(), toys.poisson_noise(np.random.default_rng(1).poisson(0.3, X.size))
+    )
+    direct, weighted = (null_distribution(hypotheses, num).test(13.0) for num in (40_000, None))
+    assert weighted.weights is not None
+    assert abs(direct.pvalue - weighted.pvalue) < 4 * np.hypot(direct.pvalue_error, weighted.pvalue_error)
+
+
+def test_the_stated_error_covers_the_truth():
+    hypotheses = toys.nested(toys.slope(), fixed_line(0), toys.gaussian_noise(20 + NOISE))
+    distribution, truth = null_distribution(hypotheses), stats.norm.sf(6)
+    results = [distribution.test(36.0) for _ in range(100)]
+    toys.assert_share([abs(result.pvalue - truth) < result.pvalue_error for result in results], 0.683)
+
+
+def test_weights_that_cannot_be_trusted_give_a_bound_by_direct_simulation(monkeypatch):
+    # Injections of the wrong sign never reach the observed T.
+    plan = tails.Injections.plan
+    monkeypatch.setattr(
+        tails.Injections,
+        "plan",
+        lambda self, strength: replace(own := plan(self, strength), steps=-own.steps),
+    )
+    result = line_test(4, fixed_line(0))
+    assert result.weights is None
+    assert result.is_upper_bound
+    assert result.pvalue == 1 / (result.num + 1)
+
+
+def test_models_that_are_not_nested_give_a_bound():
+    curve = toys.part("curve", lambda base, bend: base + bend * X**2, base=1.0, bend=0.0)
+    likelihood = toys.gaussian_noise(20 + NOISE + 0.3 * X**2)
+    result = toys.ppp(Hypotheses(toys.model(toys.slope()), toys.model(curve), likelihood), None)
+    assert result.weights is None
+    assert result.is_upper_bound
