@@ -1,5 +1,7 @@
 import dataclasses
+import html
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import astro_plr
+from astro_plr.inference.survey import SurveyResult
 
 from . import toys
 from .test_ppp import NOISE, free_line
@@ -45,6 +48,48 @@ def test_names_stay_text(result, tmp_path):
     ax.figure.savefig(tmp_path / "plot.png")
     labels = " ".join(text.get_text() for text in ax.get_legend().get_texts())
     assert all(word in labels for word in ("simulations", "naive", f"T = {result.statistic:.2f}"))
+
+
+def test_names_stay_text_in_reports_and_latex(result, tmp_path):
+    name = "<script>x</script> $\\oops{ 5% A&B_1"
+    named = result.named(name).labelled({"title": name, "x_label": name, "data_label": name})
+    named.write_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert html.escape(name) in page
+    assert not re.search(r"<script|<b>|(src|href)=\"(?!data:)", page)
+    assert page.count("<img") == 2
+    assert all(html.escape(reference) in page for reference in result.references)
+    with pytest.raises(FileExistsError):
+        named.write_report(tmp_path / "report.html")
+    escaped = r"\textless{}script\textgreater{}x\textless{}/script\textgreater{} \$\textbackslash{}oops\{ 5\% A\&B\_1"
+    assert escaped in named.to_latex()
+    assert f"\n{escaped} & " in SurveyResult.of({name: result}).to_latex("aastex")
+
+
+def test_a_bound_is_shown_as_one(result):
+    bound = dataclasses.replace(result, statistic=1e3)
+    assert "less than once in 300" in bound.explanation
+    assert "$<0.0033$" in bound.to_latex()
+
+
+def test_curves_give_the_two_minima(result):
+    (curve,) = result.curves
+    minima = [(((curve["data"] - curve[fit]) / curve["error"]) ** 2).sum() for fit in ("null", "alternative")]
+    assert minima == pytest.approx([result.null_statistic, result.alt_statistic])
+
+
+def test_false_discovery_rate(result, tmp_path):
+    def with_pvalue(thousandths):
+        exceeding = np.arange(999) < thousandths - 1
+        return dataclasses.replace(result, statistic=1, null_distribution=2.0 * exceeding)
+
+    survey = SurveyResult.of({f"{p}": with_pvalue(p) for p in (35, 2, 900, 30)} | {"bad": "unreadable"})
+    np.testing.assert_allclose(survey.qvalues, [0.14 / 3, 0.008, 0.9, 0.14 / 3, np.nan])
+    assert survey.to_table()["detected"].tolist() == [True, True, False, True, False]
+    assert "Benjamini" in str(survey)
+    survey.write(tmp_path / "survey.fits")
+    code = f"import astro_plr; print(astro_plr.read({str(tmp_path / 'survey.fits')!r}))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{survey}\n"
 
 
 def test_table(result, tmp_path):

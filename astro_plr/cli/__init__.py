@@ -1,35 +1,44 @@
 """The ``astro-plr`` command: arguments in, result out."""
 
-import argparse
-import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
-from ..core.errors import ConvergenceError, InputError
+from ..inference.result import Result
+from ..inference.storage import read
+from ..inference.survey import SurveyResult
+from .arguments import build_parser
+from .console import FAULTS, note, one_line, quiet_libraries
+from .output import check_destinations, deliver
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="astro-plr", description="Is this line real? Calibrated tests.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    summary = "search the Chandra spectrum of 3C 273 that Sherpa ships for an emission line"
-    demo = commands.add_parser("demo", help=summary, description=summary)
-    demo.add_argument("--num", type=int, default=20_000, help="data sets to simulate (default: %(default)s)")
-    demo.add_argument("--seed", type=int, default=1, help="random seed (default: %(default)s)")
-    demo.add_argument(
-        "--plot", metavar="FILE", help="where to save the plot (default: a new astro-plr-demo*.png)"
-    )
-    demo.set_defaults(run=_demo)
-    options = parser.parse_args(arguments)
+    """Returns the exit status: 1 for input that cannot be tested, even one file of many."""
+    options = build_parser().parse_args(arguments)
     try:
-        options.run(options)
-    except (InputError, ConvergenceError, ModuleNotFoundError, OSError) as error:
-        print(f"astro-plr: {error}", file=sys.stderr)
+        check_destinations(options)
+        if options.command == "demo":
+            from .demo import run_demos
+
+            return run_demos(options)
+        with quiet_libraries():
+            result = _run(options)
+        deliver(result, options)
+    except FAULTS as error:
+        note(f"astro-plr: {one_line(error)}")
         return 1
     except KeyboardInterrupt:
         return 130
+    rows = result.rows if isinstance(result, SurveyResult) and options.command != "show" else ()
+    if failed := [row["name"] for row in rows if "error" in row]:
+        note(f"astro-plr: {len(failed)} of {len(rows)} spectra could not be tested, first {failed[0]}.")
+        return 1
     return 0
 
 
-def _demo(options: argparse.Namespace) -> None:
-    from .demo import run_demo
+def _run(options: Namespace) -> Result:
+    # Each command loads only what it needs.
+    if options.command == "show":
+        return read(options.file)
+    from .spectra import run_line
 
-    run_demo(options.num, options.seed, options.plot)
+    return run_line(options)

@@ -1,39 +1,67 @@
 """``astro-plr demo``."""
 
-import logging
 import time
+from argparse import Namespace
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from matplotlib.figure import Figure
+import numpy as np
 
-from ..core.errors import InputError
+from ..inference.result import Result
+from .console import quiet_libraries, run_options
+from .output import deliver
+
+_SIMULATIONS = 20_000
 
 
-def run_demo(num: int, seed: int, plot: str | None) -> None:
-    figure = Figure(layout="constrained")
-    path = _unused_name() if plot is None else Path(plot)
-    if path.suffix[1:].lower() not in (formats := figure.canvas.get_supported_filetypes()):
-        raise InputError(f"The name of the plot must end in one of {', '.join(formats)}, unlike {path}.")
-    # Sherpa warns, as it is imported, of optional parts that the demo does not need.
-    logging.disable(logging.WARNING)
-    try:
-        from ..sherpa.demo import search_3c273
-
-        print("Is there a narrow emission line between 1 and 6.5 keV in Chandra's spectrum of 3C 273?\n")
+def run_demos(options: Namespace) -> int:
+    demos = {"line": _line}
+    # One file, or one piece of JSON, holds one result.
+    chosen = options.which or ((options.json or options.output or options.plot) and "line")
+    for name in [chosen] if chosen else demos:
         started = time.perf_counter()
-        result = search_3c273(num, seed)
-    finally:
-        logging.disable(logging.NOTSET)
-    print(result)
-    print(
-        f"\nWith no line there, {result.pvalue:.0%} of such spectra would show a bump at least this strong."
+        with quiet_libraries():
+            question, result = demos[name](options)
+        if not options.json:
+            print(f"{question}\n")
+        plot = options.plot or (None if options.json or options.output else _unused_name(name))
+        deliver(result, Namespace(**vars(options) | {"plot": plot}))
+        if not options.json:
+            print(f"That took {time.perf_counter() - started:.1f} s.\n")
+    return 0
+
+
+def _line(options: Namespace) -> tuple[str, Result]:
+    run = run_options(options) | ({} if options.num or options.precision else {"num": _SIMULATIONS})
+    if find_spec("sherpa") is None:
+        question = (
+            "Is there a line in a simulated spectrum? (With Sherpa installed, this demo tests a real one.)"
+        )
+        return question, _simulated_line(run)
+    from ..sherpa.demo import search_3c273
+
+    question = "Is there a narrow emission line between 1 and 6.5 keV in Chandra's spectrum of 3C 273?"
+    return question, search_3c273(**run)
+
+
+def _simulated_line(run: dict[str, Any]) -> Result:
+    from astropy.modeling import models
+
+    from ..modeling import ppp_test
+
+    energy = np.linspace(1, 8, 350)
+    continuum = models.PowerLaw1D(200, 1, 1.5, fixed={"x_0": True}, name="continuum")
+    bounds = {"amplitude": (0, None), "mean": (1, 8)}
+    line = models.Gaussian1D(7, 6.4, 0.05, fixed={"stddev": True}, bounds=bounds, name="line")
+    counts = np.random.default_rng(1).poisson((continuum + line)(energy))
+    result = ppp_test(continuum, continuum + line, energy, counts, **run)
+    return result.labelled({"x_label": "energy (keV)", "data_label": "counts"}).named(
+        "a simulated line at 6.4 keV"
     )
-    result.plot(figure.subplots())
-    figure.savefig(path, dpi=130)
-    print(f"That took {time.perf_counter() - started:.1f} s. The plot is in {path}.")
 
 
-def _unused_name() -> Path:
-    names = (Path(f"astro-plr-demo{f'-{n}' if n > 1 else ''}.png") for n in count(1))
+def _unused_name(demo: str) -> Path:
+    names = (Path(f"astro-plr-demo-{demo}{f'-{n}' if n > 1 else ''}.png") for n in count(1))
     return next(name for name in names if not name.exists())

@@ -1,13 +1,18 @@
 """Figures of results."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from scipy import stats
 
+from ..core.arrays import Array
+from ..core.errors import InputError
+from .fit_plots import plot_curve
 from .plr_result import PLRResult
 from .ppp_result import PPPResult
 from .roc_result import ROCResult
@@ -48,7 +53,7 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     )
     label = f"observed {result.statistic_name} = {observed:.{2 if is_ratio else 3}f}, p {relation}"
     if in_view:
-        ax.axvline(observed, color="C3", label=label)
+        ax.axvline(observed, ymax=0.72, color="C3", label=label)
     else:
         side, marker = (high, ">") if observed > high else (low, "<")
         ax.plot(
@@ -69,15 +74,32 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
 
 
 def _title(result: TwoFitResult) -> str:
-    if result.alt_model == result.null_model:
-        return result.null_model
-    return f"{result.alt_model}  against  {result.null_model}"
+    models = dict.fromkeys((result.alt_model, result.null_model))
+    return textwrap.fill("  against  ".join(models), 60, max_lines=3)
 
 
-def plot_plr(result: PLRResult, figure: Figure | None, bins: int) -> Figure:
+def _laid_out(figure: Any, size: tuple[float, float]) -> Any:
+    figure = plt.figure(figsize=size) if figure is None else figure
+    if isinstance(figure, Figure):
+        figure.set_layout_engine("constrained")
+    return figure
+
+
+def plot_fits(result: Any, figure: FigureBase | None, shown: Sequence[int]) -> Figure:
+    if not result.curves:
+        raise InputError("This result comes from a file of format 1, which holds no data to plot.")
+    whole = _laid_out(figure, (9, 5.5 * len(shown)))
+    for index, part in zip(shown, whole.subfigures(len(shown), 1, squeeze=False).flat, strict=True):
+        curve, count = result.curves[index], len(result.curves)
+        plot_curve(curve, part)
+        number = f"data set {index + 1} of {count}" * (count > 1)
+        part.suptitle(": ".join(filter(None, (number, curve.get("title")))), **_PLAIN_TEXT)
+    return whole
+
+
+def plot_plr(result: PLRResult, onto: FigureBase | None, bins: int) -> Figure:
     """After figures 2 to 4 of Smith & Ferrari."""
-    figure = plt.figure(figsize=(9, 6.5)) if figure is None else figure
-    figure.set_layout_engine("constrained")
+    figure = _laid_out(onto, (9, 6.5))
     names = result.tested[-_MOST_PANELS:]
     rows = figure.add_gridspec(2, 1)
     histogram, cumulative = rows[0].subgridspec(1, 2).subplots(squeeze=False)[0]
@@ -127,4 +149,19 @@ def plot_roc(result: ROCResult, ax: Axes | None) -> Axes:
     ax.set(xlabel="false-alarm rate", ylabel="detection rate", xlim=(0, 1), ylim=(0, 1.02))
     ax.set_title(_title(result), **_PLAIN_TEXT)
     ax.legend(loc="lower right")
+    return ax
+
+
+def plot_survey(pvalues: Array, qvalues: Array, fdr: float, ax: Axes | None) -> Axes:
+    """Both are sorted, with the NaNs of untested rows last."""
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    count = max(int(np.isfinite(pvalues).sum()), 1)
+    ranks, found, curve = np.arange(1, len(pvalues) + 1), qvalues <= fdr, np.linspace(0.8, count + 0.2, 200)
+    ax.plot(ranks[found], pvalues[found], "o", color="C3", label="detected")
+    ax.plot(ranks[~found], pvalues[~found], "o", color="C0", label="not detected")
+    ax.plot(curve, curve / (count + 1), ":", color="0.4", label="expected by chance")
+    ax.plot(curve, fdr * curve / count, "--", color="0.25", label=f"false discovery rate of {100 * fdr:g}%")
+    ax.set(xlabel="rank", ylabel="p-value", yscale="log")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend()
     return ax

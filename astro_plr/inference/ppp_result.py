@@ -20,6 +20,7 @@ _SCALARS = (
     "pvalue",
     "pvalue_error",
     "sigma",
+    "is_upper_bound",
     "num",
     "n_failed",
     "null_statistic",
@@ -124,9 +125,8 @@ class PPPResult(TwoFitResult):
             sigma = f"{self.sigma:.2f} sigma" if self.pvalue < 0.5 else "no evidence"
             verdict = f"{self.pvalue:.3g} +/- {self.pvalue_error:.2g}  ({sigma})"
         failed = f", of which {self.n_failed:,} failed and count as exceeding" * bool(self.n_failed)
-        lines = self._model_lines()
         return [
-            *([("goodness of fit of", self.null_model), lines[2]] if self.is_goodness_of_fit else lines),
+            *(self._goodness_lines() if self.is_goodness_of_fit else self._model_lines()),
             (self.statistic_name, f"{self.statistic:.3f}"),
             ("p-value", verdict),
             (
@@ -134,6 +134,10 @@ class PPPResult(TwoFitResult):
                 f"{self.num:,}{', importance-sampled' * (self.weights is not None)}{failed}  (seed {self.seed})",
             ),
         ]
+
+    def _goodness_lines(self) -> list[tuple[str, str]]:
+        shared = [line for line in self._model_lines() if line[0] in ("band", "best fit")]
+        return [("goodness of fit of", self.null_model), *shared]
 
     @property
     def explanation(self) -> str:

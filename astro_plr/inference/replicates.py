@@ -10,10 +10,10 @@ from ..core.problem import BinnedProblem, Hypotheses
 from ..fitting.compiled import CompiledModel
 from ..fitting.ratio import LikelihoodRatio
 from .calibration import Simulator
+from .curves import fitted_curves
 from .options import Options, Stream
 from .posterior import Posterior
 from .result import package_versions
-from .two_fits import fitted_curves
 
 _BANDS_JUDGED = 12
 

@@ -2,17 +2,17 @@
 
 import html
 import json
-import os
 import sys
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from .citations import REFERENCES
+from .files import FileName, replacing
 
 if TYPE_CHECKING:
     from astropy.table import QTable
@@ -96,6 +96,20 @@ class Result:
             return NotImplemented
         return _equal(self.fields(), other.fields())
 
+    def _changed(self, **changes: Any) -> Self:
+        # Unlike dataclasses.replace, this keeps what a live result holds besides its fields.
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **_frozen(changes))
+        return other
+
+    def named(self, target: str, **settings: Any) -> Self:
+        """A copy whose summary, tables and report say which object was tested, with any more ``settings``."""
+        return self._changed(settings={**self.settings, **settings, "target": str(target)})
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title}: {self.settings['target']}" if "target" in self.settings else self.title
+
     def summary(self) -> list[tuple[str, str]]:
         """The labelled lines of the printed and the notebook form."""
         raise NotImplementedError
@@ -131,9 +145,9 @@ class Result:
 
     def __str__(self) -> str:
         lines = self._lines()
-        width = max(len(label) for label, _ in lines)
+        width = max((len(label) for label, _ in lines), default=0)
         rows = [f"  {label:<{width}}  {text}" for label, text in lines]
-        return "\n".join([self.title, *rows, *textwrap.wrap(self.explanation, 100, break_on_hyphens=False)])
+        return "\n".join([self.heading, *rows, *textwrap.wrap(self.explanation, 100, break_on_hyphens=False)])
 
     __repr__ = __str__
 
@@ -147,11 +161,30 @@ class Result:
         # The classes keep a notebook's MathJax away from dollar signs in names.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<table><caption>{self.title}</caption>{rows}</table>{words}</div>"
+            f"<table><caption>{html.escape(self.heading)}</caption>{rows}</table>{words}</div>"
         )
 
-    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def to_table(self) -> "QTable":
+        raise NotImplementedError
+
+    def plot(self) -> Any:
+        raise NotImplementedError
+
+    def to_latex(self, style: str = "latex") -> str:
+        """`to_table` as a LaTeX table, with a caption. The style ``"aastex"`` gives a deluxetable."""
+        from .latex import to_latex
+
+        return to_latex(self, style)
+
+    def write(self, path: FileName, *, overwrite: bool = False) -> None:
         """Save as a FITS file that `astro_plr.read` opens."""
         from .storage import write
 
         write(self, path, overwrite)
+
+    def write_report(self, path: FileName, *, overwrite: bool = False) -> None:
+        """Save one self-contained HTML page, with the figures, the papers to cite and the record of the run."""
+        from .report import html_report
+
+        with replacing(path, overwrite) as partial:
+            partial.write_text(html_report(self), encoding="utf-8")

@@ -1,10 +1,8 @@
 """Result files: FITS, with an extension for each array and one of JSON text for everything else."""
 
 import dataclasses
-import importlib.util
+import importlib
 import json
-import os
-import secrets
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
+from .files import FileName, replacing
 from .result import Result
 
 FORMAT_VERSION = 2
-# Imported by name, and only for a file that needs it: it lies above this layer, and is slow to load.
-_FRONT_END_WITH_RESULTS = "astro_plr.imaging"
+# Imported by name, and only for a file that needs them: imaging lies above this layer, and is slow to load.
+_MORE_RESULTS = ("astro_plr.inference.survey", "astro_plr.imaging")
 _ARRAY = "$array"
 
 
-def write(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None:
+def write(result: Result, path: FileName, overwrite: bool) -> None:
     from astropy.io import fits
 
-    path = Path(path).expanduser()
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(array: Any) -> dict[str, Any]:
@@ -45,17 +41,20 @@ def write(result: Result, path: str | os.PathLike[str], overwrite: bool) -> None
         fits.ImageHDU(np.array(array, ndmin=1) if array.size else None, name=name)
         for name, array in extensions.items()
     ]
-    # Written beside its destination and then moved, so that a failure leaves an older file whole.
-    partial = path.with_name(f".{secrets.token_hex(6)}.{path.name}")
-    try:
+    with replacing(path, overwrite) as partial:
         fits.HDUList([primary, *images]).writeto(partial, checksum=True)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Result:
-    """Open a file made by a result's ``write``. Nothing in the file is run."""
+def read(path: FileName) -> Result:
+    """Open a file made by a result's ``write``. Nothing in the file is run.
+
+    Examples
+    --------
+    >>> result = ppp_test(continuum, continuum + line, x, counts, num=200)
+    >>> result.write("result.fits")
+    >>> read("result.fits") == result
+    True
+    """
     from astropy.io import fits
 
     path = Path(path).expanduser()
@@ -68,8 +67,9 @@ def read(path: str | os.PathLike[str]) -> Result:
                 fields = _fields(file) if version <= FORMAT_VERSION else None
         except (OSError, KeyError, TypeError, ValueError, AttributeError, Warning) as error:
             raise InputError(f"{path} is truncated, damaged or not an astro_plr result: {error}") from error
-    if name not in Result.types and importlib.util.find_spec(_FRONT_END_WITH_RESULTS):
-        importlib.import_module(_FRONT_END_WITH_RESULTS)
+    for module in _MORE_RESULTS:
+        if name not in Result.types:
+            importlib.import_module(module)
     kind = Result.types.get(name)
     if fields is None or kind is None or fields.keys() - {own.name for own in dataclasses.fields(kind)}:
         raise InputError(f"{path} was written by a newer astro_plr. Upgrade to read it.")

@@ -14,6 +14,9 @@ from sherpa.astro.data import DataPHA
 from ..core.arrays import Array, Indices
 from ..core.errors import InputError
 from ..core.model import Axis
+from ..inference.curves import LabelledAxis
+
+_PHA_UNITS = {"energy": "keV", "wavelength": "Å", "channel": ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,22 +98,29 @@ def data_axes(all_bins: Sequence[Bins], is_source: Sequence[bool]) -> tuple[Axis
     """The coordinates of the source data sets, laid over all the fitted bins."""
     starts = np.cumsum([0, *(bins.size for bins in all_bins)])
     centres: dict[str, Array] = defaultdict(lambda: np.full(starts[-1], np.nan))
+    widths: dict[str, Array] = defaultdict(lambda: np.ones(starts[-1]))
     ends: dict[str, list[Array]] = defaultdict(list)
     steps = defaultdict(list)
     for bins, start, source in zip(all_bins, starts, is_source, strict=False):
         for name, low, high in bins.edges() if source else ():
             middles = (np.asarray(low, float) + high) / 2
             centres[name][start : start + bins.size] = bins.middle(middles)
+            if name in _PHA_UNITS:
+                covered = bins.reduce(np.add, np.abs(high - low) if name != "channel" else 1)
+                widths[name][start : start + bins.size] = np.where(covered > 0, covered, 1)
             ends[name] += [low[bins.members], high[bins.members]]
             distinct = np.unique(middles[bins.members])
             if len(distinct) > 1:
                 steps[name].append(np.median(np.diff(distinct)))
     return tuple(
-        Axis(
+        LabelledAxis(
             centres[name],
             float(min(map(np.min, ends[name]))),
             float(max(map(np.max, ends[name]))),
             float(min(step)),
+            name=name,
+            unit=_PHA_UNITS.get(name, ""),
+            widths=widths.get(name),
         )
         for name, step in steps.items()
     )

@@ -59,7 +59,7 @@ class Stage:
             grids = (rmf.get_indep(), arf.get_indep())
             rebinned = Stage(grid, (lambda row: rmf.apply_rmf(arf.apply_arf(row), *grids), self))
             return self._inner.setdefault(key, rebinned)
-        stage = self if rmf is None else self._through((*key, "rmf"), grid, lambda: _redistribution(rmf))
+        stage = self if rmf is None else self._through((*key, "rmf"), grid, lambda: redistribution(rmf))
         if arf is None:
             return stage
         return stage._through(key, grid, lambda: sparse.diags_array(np.asarray(arf.specresp, float)))
@@ -85,7 +85,7 @@ class Stage:
         return self._inner[id(model.psf)]
 
 
-def _redistribution(rmf: Any) -> sparse.csr_array:
+def redistribution(rmf: Any) -> sparse.csr_array:
     """The (energies, channels) matrix, from the runs of channels in which OGIP CAL/GEN/92-002 stores it."""
     groups = np.concatenate([[0], np.cumsum(rmf.n_grp, dtype=np.int64)])
     lengths = np.asarray(rmf.n_chan[: groups[-1]], np.int64)

@@ -168,9 +168,9 @@ def test_plot_ppp_takes_the_place_of_plot_pvalue(capsys):
 
 def test_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "astro-plr-demo.png").write_text("mine")
-    assert main(["demo", "--num", "2000"]) == 0
+    (tmp_path / "astro-plr-demo-line.png").write_text("mine")
+    assert main(["demo", "line", "--num", "2000"]) == 0
     assert "2.914" in capsys.readouterr().out
-    assert (tmp_path / "astro-plr-demo.png").read_text() == "mine"
-    assert (tmp_path / "astro-plr-demo-2.png").read_bytes().startswith(b"\x89PNG")
-    assert main(["demo", "--num", "0"]) == 1
+    assert (tmp_path / "astro-plr-demo-line.png").read_text() == "mine"
+    assert (tmp_path / "astro-plr-demo-line-2.png").read_bytes().startswith(b"\x89PNG")
+    assert main(["demo", "line", "--num", "0"]) == 1

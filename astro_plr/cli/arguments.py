@@ -1,0 +1,273 @@
+"""The command's arguments and its help."""
+
+import argparse
+import math
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+_STATISTICS = ("cstat", "cash", "wstat", "chi2", "chi2gehrels", "chi2datavar", "chi2xspecvar", "chi2modvar")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+class _Range(argparse.Action):
+    """One value, or a lower and a higher one."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if len(values) > 2 or (len(values) == 2 and not values[0] < values[1]):
+            parser.error(
+                f"{option} takes {'one value, or ' * (self.nargs == '+')}a lower and then a higher value"
+            )
+        setattr(namespace, self.dest, tuple(values))
+
+
+class _Columns(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if len(set(values)) != len(values) or len(values) not in (2, 3):
+            parser.error(f"{option} takes two or three different columns: X Y [ERROR]")
+        setattr(namespace, self.dest, values)
+
+
+def number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError
+    return value
+
+
+def _between(low: float, high: float, words: str) -> Any:
+    def convert(text: str) -> float:
+        if not low < (value := number(text)) < high:
+            raise argparse.ArgumentTypeError(f"must be {words}, not {text}")
+        return value
+
+    convert.__name__ = "number"
+    return convert
+
+
+_POSITIVE, _SHARE = _between(0, math.inf, "above 0"), _between(0, 1, "between 0 and 1")
+
+
+def assignment(text: str) -> tuple[str, float]:
+    name, value = text.split("=")
+    return name.strip(), number(value)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="astro-plr",
+        description="Is this line or planet real? Calibrated likelihood-ratio tests.",
+        epilog="Start with: astro-plr demo",
+    )
+    parser.add_argument("--version", action="version", version=f"astro-plr {version('astro_plr')}")
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    for add in (_add_line, _add_demo, _add_show):
+        add(commands)
+    return parser
+
+
+def _command(commands: Any, name: str, summary: str, usage: str, *examples: str) -> Any:
+    return commands.add_parser(
+        name,
+        help=summary,
+        usage=f"astro-plr {name} {usage} [options]",
+        prog=f"astro-plr {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n".join(["examples:", *(f"  astro-plr {name} {example}".rstrip() for example in examples)]),
+    )
+
+
+def _add_line(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "line",
+        "test one line in a spectrum, or in each of many",
+        "FILE...",
+        "9774.pi --band 0.5 7 --stat cstat --continuum powlaw1d --position 1 6.5 --fwhm 0.1",
+        "spectrum.csv --band 6750 6900 --position 6820 6830 --fwhm 5 15 --output report.html",
+        "--list spectra.txt --position 6.4 --output table.ecsv",
+    )
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="PHA files, or FITS, ECSV, CSV or text tables"
+    )
+    add = _add_line_options(parser, "emission", "unresolved by the response, or three rows of a table")
+    add(
+        "--test",
+        choices=("ppp", "plr", "goodness"),
+        default="ppp",
+        help="the calibrated p-value (default); the PLR and Bayes factor; or the continuum's goodness of fit",
+    )
+    add(
+        "--max-amplitude",
+        type=_POSITIVE,
+        metavar="A",
+        help="the limit on the line's flux (PHA) or height (table), which a Bayes factor needs",
+    )
+    _add_spectrum_options(parser)
+    several = parser.add_argument_group(
+        "several spectra", "By default PHA files of one OBJECT are fitted jointly, and others one by one."
+    )
+    how = several.add_mutually_exclusive_group()
+    how.add_argument("--joint", action="store_true", help="fit all with one line")
+    how.add_argument("--each", action="store_true", help="test one by one, and give one table")
+    several.add_argument(
+        "--list", metavar="FILE", help="names of spectra to test one by one, one on each line"
+    )
+    several.add_argument(
+        "--fdr",
+        type=_SHARE,
+        default=0.05,
+        help="the false discovery rate of the table (default: %(default)s)",
+    )
+    _add_run_options(parser)
+    _add_output_options(parser)
+
+
+def _add_line_options(parser: Any, sign: str, fwhm: str) -> Any:
+    add = parser.add_argument_group(
+        "the line", "In keV for PHA files, and in a table's own unit."
+    ).add_argument
+    one_or_two: dict[str, Any] = {"nargs": "+", "action": _Range}
+    add(
+        "--position",
+        type=number,
+        metavar="X",
+        help="one value, or the range to search (default: the band)",
+        **one_or_two,
+    )
+    add(
+        "--fwhm",
+        type=_POSITIVE,
+        metavar="W",
+        help=f"one value, or the range to search (default: {fwhm})",
+        **one_or_two,
+    )
+    add("--sign", choices=("emission", "absorption", "both"), default=sign, help="default: %(default)s")
+    return add
+
+
+def _add_spectrum_options(parser: Any) -> None:
+    add = parser.add_argument_group("the data and the continuum").add_argument
+    add(
+        "--band",
+        nargs=2,
+        type=number,
+        action=_Range,
+        metavar=("LOW", "HIGH"),
+        help="what to fit (default: where the effective area is over 5%% of its peak, or a whole table)",
+    )
+    add(
+        "--stat",
+        type=str.lower,
+        choices=_STATISTICS,
+        metavar="NAME",
+        help=f"{', '.join(_STATISTICS)} (default: cstat for counts, wstat with a background, chi2 with errors)",
+    )
+    add(
+        "--continuum",
+        metavar="MODEL",
+        help="PHA: sums and products of Sherpa's models, as 'xsphabs * powlaw1d'; table: constant, linear, "
+        "powerlaw, logparabola or poly2 to poly8 (default: the simplest smooth one that fits)",
+    )
+    repeated: dict[str, Any] = {
+        "action": "append",
+        "type": assignment,
+        "default": [],
+        "metavar": "NAME=VALUE",
+    }
+    add("--set", help="free a parameter of the continuum, and start it here", **repeated)
+    add("--fix", help="hold a parameter of the continuum, as xsphabs.nH=0.05", **repeated)
+    add("--name", help="the object's name, for the summary and the report")
+
+    add = parser.add_argument_group(
+        "PHA files", "Give a file once for all spectra, or repeat the option for each."
+    ).add_argument
+    for name, words in (
+        ("rmf", "the redistribution matrix"),
+        ("arf", "the effective area"),
+        ("bkg", "the background"),
+    ):
+        add(
+            f"--{name}",
+            action="append",
+            metavar="FILE",
+            help=f"{words}, or none (default: as the header says)",
+        )
+    add("--row", action="append", type=int, metavar="N", help="the spectrum in a type II file, from 1")
+    add("--ungroup", action="store_true", help="fit each channel, whatever the file's grouping")
+    add("--rescale", action="store_true", help="give joint spectra a free factor each on the whole model")
+
+    add = parser.add_argument_group("tables").add_argument
+    add(
+        "--columns",
+        nargs="+",
+        action=_Columns,
+        metavar="NAME",
+        help="x, the values and perhaps their errors, by name or by number from 1 (default: by their usual names)",
+    )
+    add("--decimal", choices=("point", "comma"), help="the decimal mark, where the file leaves it open")
+
+
+def _add_run_options(parser: Any, simulates: bool = True) -> None:
+    group = parser.add_argument_group("the run")
+    if simulates:
+        length = group.add_mutually_exclusive_group()
+        length.add_argument("--num", type=int, metavar="N", help="data sets to simulate")
+        length.add_argument(
+            "--precision",
+            type=_SHARE,
+            metavar="R",
+            help="instead, the p-value's relative error (default: 0.1)",
+        )
+    group.add_argument(
+        "--seed", "--rng", type=int, metavar="N", help="as rng= in Python (default: a new one, printed)"
+    )
+    group.add_argument("--numcores", type=int, metavar="N", help="processes; never changes the result")
+    group.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="a progress bar on standard error (default: on a terminal, when the work is long)",
+    )
+
+
+def _add_output_options(parser: Any) -> Any:
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+    add(
+        "--output",
+        "-o",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="save the result (.fits), a report (.html) or a table (.tex, .ecsv, .csv, .json); can be repeated",
+    )
+    add("--plot", metavar="FILE", help="save a figure (.png, .pdf, .svg, .eps, .jpg)")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    return add
+
+
+def _add_demo(commands: Any) -> None:
+    parser = _command(
+        commands, "demo", "test a line, and find a planet, in example data", "[line | planet]", "", "planet"
+    )
+    parser.add_argument("which", nargs="?", choices=("line", "planet"), help="default: both")
+    _add_run_options(parser)
+    parser.set_defaults(seed=1)
+    _add_output_options(parser)
+
+
+def _add_show(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "show",
+        "print a saved result, or turn it into a report or a figure",
+        "FILE",
+        "line.fits --output report.html",
+    )
+    parser.add_argument("file", metavar="FILE", help="written by --output or by a result's write()")
+    _add_output_options(parser)

@@ -1,0 +1,78 @@
+"""Printing and saving a result."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..inference.files import replacing
+from ..inference.result import Result
+from ..inference.survey import SurveyResult
+from ..inference.tables import plain, plain_rows
+from .console import note
+
+OUTPUTS = (".fits", ".html", ".tex", ".ecsv", ".csv", ".json")
+PLOTS = (".png", ".pdf", ".svg", ".eps", ".jpg")
+
+
+def check_destinations(options: Namespace) -> None:
+    """Before the work, so that none of it is lost."""
+    wanted: list[tuple[str, tuple[str, ...]]] = [(name, OUTPUTS) for name in options.output] + [
+        (options.plot, PLOTS)
+    ] * bool(options.plot)
+    wanted += [(options.map, (".fits",))] if getattr(options, "map", None) else []
+    paths = [Path(name).expanduser().resolve() for name, _ in wanted]
+    for path, (name, suffixes) in zip(paths, wanted, strict=True):
+        if Path(name).suffix.lower() not in suffixes:
+            raise InputError(f"The name {name} must end in one of {', '.join(suffixes)}.")
+        if not path.parent.is_dir() or path.is_dir():
+            raise InputError(
+                f"Cannot write {name}: {'it is a folder' if path.is_dir() else 'no such folder'}."
+            )
+        if path.exists() and not options.overwrite:
+            raise InputError(f"{name} exists. Add --overwrite to replace it.")
+        if paths.count(path) > 1:
+            raise InputError(f"{name} is named for two outputs.")
+
+
+def deliver(result: Result, options: Namespace) -> None:
+    print(as_json(result) if options.json else result, flush=True)
+    for name in options.output:
+        _save(result, name, options.overwrite)
+        note(f"Wrote {name}")
+    if options.plot:
+        from ..inference.report import overview
+
+        with replacing(options.plot, options.overwrite) as partial:
+            overview(result).savefig(partial, dpi=120)
+        note(f"Wrote {options.plot}")
+
+
+def _save(result: Result, name: str, overwrite: bool) -> None:
+    suffix = Path(name).suffix.lower()
+    if suffix in (".fits", ".html"):
+        (result.write if suffix == ".fits" else result.write_report)(name, overwrite=overwrite)
+        return
+    with replacing(name, overwrite) as partial:
+        if suffix in (".tex", ".json"):
+            partial.write_text(
+                result.to_latex() if suffix == ".tex" else f"{as_json(result)}\n", encoding="utf-8"
+            )
+        else:
+            result.to_table().write(partial, format=f"ascii{suffix}")
+
+
+def as_json(result: Result) -> str:
+    table = result.to_table()
+    rows = plain_rows(table)
+    content: dict[str, Any]
+    if hasattr(result, "candidates"):
+        content = {"candidates": plain_rows(result.candidates)}
+    elif isinstance(result, SurveyResult):
+        content = {"spectra": rows}
+    else:
+        content = rows[0] if len(rows) == 1 else {"rows": rows}
+    return json.dumps(
+        content | {key: plain(value) for key, value in table.meta.items() if key not in content}
+    )

@@ -1,0 +1,66 @@
+"""A result's table as LaTeX, through astropy."""
+
+import io
+import re
+
+from astropy.table import Table
+
+from .result import Result
+from .tables import shown_columns, text_rows
+
+_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row these would be read as options of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+        "\n": " ",
+    }
+)
+_HEADINGS = {
+    "pvalue": "$p$",
+    "pvalue_error": "error of $p$",
+    "pvalue_local": "local $p$",
+    "pvalue_global": "global $p$",
+    "qvalue": "$q$",
+    "sigma": r"$\sigma$",
+    "sigma_local": r"local $\sigma$",
+    "num": "simulations",
+    "n_failed": "failed",
+    "plr": "PLR",
+    "log_glr": r"$\ln$ GLR",
+    "log_bayes_factor": r"$\ln$ BF",
+    "log_bayes_factor_error": r"error of $\ln$ BF",
+}
+
+
+def to_latex(result: Result, style: str) -> str:
+    table = result.to_table()
+    rows, columns, units = text_rows(table), {}, {}
+    for name in shown_columns(table):
+        heading = _HEADINGS.get(name) or escape(name.replace("_", " "))
+        typeset = _numbers if table[name].dtype.kind in "iuf" else escape
+        columns[heading] = [typeset(row[name]) for row in rows]
+        if unit := getattr(table[name], "unit", None):
+            units[heading] = unit.to_string("latex_inline")
+    caption = escape(f"{result.heading}. {result.explanation}".strip())
+    text = io.StringIO()
+    Table(columns).write(
+        text, format=f"ascii.{style}", caption=caption, latexdict={"units": units} if units else {}
+    )
+    return text.getvalue()
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _numbers(text: str) -> str:
+    powers = re.sub(r"e([+-]\d+)", lambda found: rf"\times10^{{{int(found[1])}}}", text)
+    return f"${powers}$" if text else r"\ldots"

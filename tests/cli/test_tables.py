@@ -1,0 +1,138 @@
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+import pytest
+from astropy.table import MaskedColumn, Table
+from hypothesis import given
+from hypothesis import strategies as st
+
+from astro_plr import InputError
+from astro_plr.cli.tables import read_spectrum
+from astro_plr.cli.text import TextTable
+
+from ..observations import observation
+
+COLUMNS = [[4000.5, 4001.5, 4002.5], [10.25, -0.5, 1200.0], [0.5, 0.25, 2.0]]
+ROWS = "4000.5,10.25,0.5\n4001.5,-0.5,0.25\n4002.5,1.2e3,2\n"
+CLEAN = "wavelength,flux,error\n" + ROWS
+
+
+def read(text, columns=None, decimal=None):
+    Path("spectrum").write_bytes(text.encode() if isinstance(text, str) else text)
+    return values_of(read_spectrum("spectrum", columns, decimal))
+
+
+def values_of(spectrum):
+    return [own.tolist() for own in (spectrum.x, spectrum.values, spectrum.errors) if own is not None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        ROWS,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace(",", "   ").replace(".", ","),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\ufeff" + CLEAN,
+        CLEAN.upper(),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        "Spectrum of 3C 273, taken on 2 May 2024\n\n" + CLEAN,
+        "Night,2,of\n" + CLEAN,
+        "NGC 1068 2024\n" + CLEAN.replace(",", " "),
+        "My spectrum\n" + ROWS,
+        "# made by hand\n# Wavelength [Å] Flux (Jy) Flux_err\n" + ROWS.replace(",", " ") + "# end\n",
+        "wavelength,flux,error\nÅ,Jy,Jy\n" + ROWS,
+        "lambda_nm,brightness,sigma\n" + ROWS,
+        '"wave","flux","err"\n"4000,5","10,25","0,5"\n"4001,5","-0,5","0,25"\n"4002,5","1.200,0","2"\n',
+        ",IVAR,note,Flux,Wave\n0,4,a b,10.25,4000.5\n1,16,,\N{MINUS SIGN}0.5,4001.5\n2,.25,,1.2D3,4002.5\n",
+    ],
+)
+def test_text_as_people_save_it(text):
+    assert read(text) == COLUMNS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no rows of two or more numbers"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace(".", ","), "3 columns, but line 2 has 6; a decimal comma needs quotes"),
+        (CLEAN + "4003.5,1\n", "line 5 has 2"),
+        (CLEAN + "Total,1209.75,2.75\n", "line 5 has 'Total'"),
+        (CLEAN.replace("4000.5", "#DIV/0!"), "line 2 has '#DIV/0!'"),
+        ("x y\nabout1 5\n2 6\n3 7\n", "line 2 has 'about1'"),
+        ("energy\tcounts\n1\t1,234\n2\t987\n", "1,234 in line 2 can be read in two ways"),
+        ("energy;counts\n1;1.234\n2;987\n", "1.234 in line 2 can be read in two ways"),
+        ("energy;flux\n1,5;2.5\n2,5;3.5\n", "can be read in two ways"),
+        ("a,b,c\n" + ROWS, "its columns are a, b, c"),
+        ("energy,counts,rate\n" + ROWS, "--columns"),
+        ("1 2 10\n2 3 12\n3 4 9\n", "edges of bins"),
+    ],
+)
+def test_what_is_ambiguous_or_damaged_is_named(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous():
+    text = "energy\tcounts\n1\t1,234\n2\t987\n"
+    assert [read(text, decimal=mark)[1] for mark in ".,"] == [[1234, 987], [1.234, 987]]
+    assert read("a,b,c\n" + ROWS, ["A", "3"]) == COLUMNS[::2]
+    with pytest.raises(InputError, match="no column d, among a, b, c"):
+        read("a,b,c\n" + ROWS, ["a", "d"])
+
+
+@given(
+    st.lists(st.tuples(*2 * [st.floats(-1e9, 1e9)]), min_size=2, max_size=8),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (" ", ","), ("|", ".")]),
+)
+def test_numbers_are_read_exactly_or_refused(rows, marks):
+    delimiter, decimal = marks
+    text = "\n".join(delimiter.join(map(repr, row)).replace(".", decimal) for row in rows)
+    table = TextTable.parse(text, lambda name: False)
+    try:
+        columns = table.numbers([0, 1], None)
+    except InputError:
+        columns = table.numbers([0, 1], decimal)
+    assert list(zip(*columns, strict=True)) == rows
+
+
+@pytest.mark.parametrize("name", ["table.fits", "table.fits.gz", "table.ecsv"])
+def test_tables_with_units_and_masks(name):
+    x, flux, error = np.array(COLUMNS)
+    masked = MaskedColumn(flux, unit="Jy", mask=[False, True, False])
+    Table({"WAVE": x * u.AA, "FLUX": masked, "ERR": 1000 * error * u.mJy}).write(name)
+    np.testing.assert_allclose(values_of(read_spectrum(name, None, None)), [x, [10.25, np.nan, 1200], error])
+
+
+def test_a_whole_spectrum_in_one_row():
+    Table({name: [own] for name, own in zip(("WAVE", "FLUX", "ERR"), COLUMNS, strict=True)}).write("row.fits")
+    assert values_of(read_spectrum("row.fits", None, None)) == COLUMNS
+
+
+def test_the_survey_spectrum(run):
+    path = observation("optical", "spec-1325-52762-0133.fits")
+    oxygen, helium = (
+        run(
+            "line",
+            path,
+            "--band",
+            centre - 55,
+            centre + 55,
+            "--position",
+            centre - 5,
+            centre + 5,
+            "--num",
+            500,
+        )
+        for centre in (7293, 6825)
+    )
+    assert oxygen["pvalue"] < 0.01 < 0.1 < helium["pvalue"]
+    assert oxygen["alt_fit"]["mean_1"] == pytest.approx(7293, abs=1)
