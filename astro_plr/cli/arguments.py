@@ -224,6 +224,9 @@ def _add_run_options(parser: Any, simulates: bool = True) -> None:
             metavar="R",
             help="instead, the p-value's relative error (default: 0.1)",
         )
+        group.add_argument(
+            "--checkpoint", metavar="FILE", help="keep finished simulations here, and resume from it"
+        )
     group.add_argument(
         "--seed", "--rng", type=int, metavar="N", help="as rng= in Python (default: a new one, printed)"
     )

@@ -22,7 +22,10 @@ def note(text: str) -> None:
 
 def run_options(options: Namespace) -> dict[str, Any]:
     """The keywords for a test, without those that were left at their defaults."""
-    given = {name: getattr(options, name, None) for name in ("num", "precision", "numcores", "progress")}
+    given = {
+        name: getattr(options, name, None)
+        for name in ("num", "precision", "numcores", "checkpoint", "progress")
+    }
     return {name: value for name, value in (given | {"rng": options.seed}).items() if value is not None}
 
 

@@ -13,8 +13,6 @@ from ..inference.result import Result
 from .console import quiet_libraries, run_options
 from .output import deliver
 
-_SIMULATIONS = 20_000
-
 
 def run_demos(options: Namespace) -> int:
     demos = {"line": _line}
@@ -34,7 +32,7 @@ def run_demos(options: Namespace) -> int:
 
 
 def _line(options: Namespace) -> tuple[str, Result]:
-    run = run_options(options) | ({} if options.num or options.precision else {"num": _SIMULATIONS})
+    run = run_options(options)
     if find_spec("sherpa") is None:
         question = (
             "Is there a line in a simulated spectrum? (With Sherpa installed, this demo tests a real one.)"

@@ -30,14 +30,16 @@ def run_line(options: Namespace) -> Result:
     rows = options.row if options.row and len(options.row) == len(paths) else [None] * len(paths)
     if len({(Path(path).resolve(), row) for path, row in zip(paths, rows, strict=True)}) < len(paths):
         raise InputError("A spectrum is given twice.")
-    if options.test == "plr" and (options.num or options.precision):
-        raise InputError("--test plr simulates nothing, so it takes no --num or --precision.")
-    options.seed = seed_from(options.seed)
+    if options.test == "plr" and (options.num or options.precision or options.checkpoint):
+        raise InputError("--test plr simulates nothing, so it takes no --num, --precision or --checkpoint.")
     separate = options.each or options.list or (len(paths) > 1 and not _are_of_one_object(paths))
     if options.joint or not separate:
         return _test_line(paths, options)
     if options.test != "ppp":
         raise InputError(f"--test {options.test} takes one spectrum, or several with --joint.")
+    if options.checkpoint:
+        raise InputError("--checkpoint takes one spectrum, or several with --joint.")
+    options.seed = seed_from(options.seed)
     results: dict[str, Any] = {}
     for index, (path, row) in enumerate(zip(paths, rows, strict=True)):
         name = path if row is None else f"{path}, row {row}"
