@@ -32,6 +32,21 @@ class WeightedChain:
     log_weights: Array
     log_fbf: Array
 
+    @classmethod
+    def from_prior(cls, log_lr: Array, log_weights: Array, powers: Array, log_mass: float) -> "WeightedChain":
+        """From ln LR at points whose weights turn sums into integrals over a prior of the given mass."""
+        return cls(log_lr, log_weights - log_lr, -_log_fractions(-log_lr, log_weights, powers, log_mass))
+
+    def share_below(self, log_zeta: float) -> float:
+        """The PLR, from its complement, which keeps its precision for a strong line."""
+        above = log_sum(self.log_weights[self.log_lr > log_zeta])
+        return float(0.0 - np.expm1(above - log_sum(self.log_weights)))
+
+    def quantiles(self, levels: Array) -> Array:
+        order = np.argsort(self.log_lr)
+        shares = np.cumsum(np.exp(self.log_weights[order] - log_sum(self.log_weights)))
+        return self.log_lr[order][np.searchsorted(shares[:-1], levels, side="right")]
+
 
 class Definition(Protocol):
     name: str
@@ -62,10 +77,12 @@ def _prior(parameters: Parameters) -> Target:
     )
 
 
-def _spread_over_prior(proposal: Mixture, parameters: Parameters, seed: int) -> tuple[Array, Array]:
+def spread_over_prior(
+    proposal: Mixture, prior: Target, seed: int, count: int = _POINTS_PER_DATA_SET
+) -> tuple[Array, Array]:
     """Points that the prior allows, and weights that turn sums over them into integrals over the prior."""
-    points = proposal.spread(_POINTS_PER_DATA_SET, np.random.default_rng(seed))
-    log_weights = _prior(parameters).evaluate(points) - proposal.log_density(points) - np.log(len(points))
+    points = proposal.spread(count, np.random.default_rng(seed))
+    log_weights = prior.evaluate(points) - proposal.log_density(points) - np.log(len(points))
     return points[np.isfinite(log_weights)], log_weights[np.isfinite(log_weights)]
 
 
@@ -148,11 +165,11 @@ class Marginalised:
         proposal = guide.joined(wide, 0.1)
         if any(parameter.prior for parameter in self._parameters):
             proposal = proposal.joined(self._fitted, 0.25)
-        points, log_weights = _spread_over_prior(proposal, self._parameters, self._replicates.options.seed)
-        log_lr = self._log_lr(data, points, null_theta, best)
-        return WeightedChain(
-            log_lr, log_weights - log_lr, -_log_fractions(-log_lr, log_weights, powers, self._log_mass)
+        points, log_weights = spread_over_prior(
+            proposal, _prior(self._parameters), self._replicates.options.seed
         )
+        log_lr = self._log_lr(data, points, null_theta, best)
+        return WeightedChain.from_prior(log_lr, log_weights, powers, self._log_mass)
 
 
 def _log_likelihoods(ratio: LikelihoodRatio, model: CompiledModel, data: Array, theta: Array) -> Array:
@@ -203,7 +220,7 @@ class Paired:
         for side, (model, proposal, log_mass) in enumerate(
             zip(self._models, proposals, self._log_masses, strict=True)
         ):
-            points, log_weights = _spread_over_prior(proposal, model.parameters, seed + side)
+            points, log_weights = spread_over_prior(proposal, _prior(model.parameters), seed + side)
             values = _log_likelihoods(ratio, model, data, points)
             sides.append(
                 (values, log_weights + values, _log_fractions(values, log_weights, powers, log_mass))

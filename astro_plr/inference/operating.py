@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.problem import BinnedProblem
+from ..core.problem import Problem
 from .calibration import Simulator, simulate_null
-from .definitions import Definition, WeightedChain
+from .definitions import WeightedChain
 from .options import Options, Stream
 from .ppp_result import PPPResult
-from .replicates import Replicates
 from .roc_result import ROCResult
 from .weights import log_sum
 from .workers import single_threaded
@@ -23,71 +22,95 @@ POWERS = np.arange(10) / 10
 _BATCH = 25
 
 
+class Experiment(Protocol):
+    """The observed data, and how to find the PLR of any other."""
+
+    @property
+    def options(self) -> Options: ...
+
+    @property
+    def observed(self) -> Array: ...
+
+    @property
+    def null(self) -> Simulator: ...
+
+    @property
+    def alternative(self) -> Problem: ...
+
+    @property
+    def best(self) -> Array:
+        """The alternative's best fit to the observed data."""
+
+    def record(self) -> dict[str, Any]:
+        """The fields that every result has."""
+
+    def tempering(self) -> Array:
+        """As `Definition.tempering`."""
+
+    def chains(
+        self, data: Array, start: Array | None, powers: Array
+    ) -> tuple[Array, Sequence[WeightedChain | None]]:
+        """For each data set a row (T, the null's minimum, the best fit), and its posterior unless a fit failed.
+
+        The null's fits begin at ``start``, by default at its fit to the observed data.
+        """
+
+
 @dataclass(frozen=True)
 class Simulations:
     """What a PLR result needs its models for."""
 
-    replicates: Replicates
-    definition: Definition
+    experiment: Experiment
 
     @single_threaded
     def tempering(self) -> Array:
-        return self.definition.tempering()
+        return self.experiment.tempering()
 
-    def _chains(self, data: Array, start: Array, powers: Array) -> tuple[Array, list[WeightedChain | None]]:
-        """The rows of the likelihood-ratio fits, and each data set's posterior unless its fits failed."""
-        rows, null_theta = self.replicates.ratio.with_null_fits(data, start)
-        chains = [
-            None if np.isnan(row[0]) else self.definition.weighted_chain(own[None], theta, row[2:], powers)
-            for own, theta, row in zip(data, null_theta, rows, strict=True)
-        ]
+    def _chains(
+        self, data: Array, start: Array | None, powers: Array
+    ) -> tuple[Array, list[WeightedChain | None]]:
+        rows, chains = self.experiment.chains(data, start, powers)
         return rows, [
             chain if chain and np.isfinite(log_sum(chain.log_weights)) else None for chain in chains
         ]
 
     @single_threaded
     def calibrate(self, log_zeta: float, options: Options) -> PPPResult:
-        replicates = self.replicates
-
-        def statistic(data: Array, truth: Array) -> Array:
+        def statistic(data: Array, truth: Array | None) -> Array:
             rows, chains = self._chains(data, truth, np.empty(0))
-            rows[:, 0] = [np.nan if chain is None else _share_below(chain, log_zeta) for chain in chains]
+            rows[:, 0] = [np.nan if chain is None else chain.share_below(log_zeta) for chain in chains]
             return rows
 
         # The observed PLR is estimated just as a replicate's is, which is what makes the p-value exact.
-        observed = float(
-            statistic(replicates.ratio.likelihood.observed, replicates.observed.null_theta[None])[0, 0]
-        )
+        observed = float(statistic(self.experiment.observed, None)[0, 0])
         if np.isnan(observed):
             raise InputError(
                 "The PLR cannot be calibrated: the priors exclude all that fits the observed data well."
             )
-        rows, truth = simulate_null(replicates.simulator, statistic, observed, _BATCH, options)
+        rows, truth = simulate_null(self.experiment.null, statistic, observed, _BATCH, options)
         return PPPResult.from_rows(f"PLR({np.exp(log_zeta):g})", observed, rows, truth, self._record(options))
 
     @single_threaded
     def roc(self, truth: Mapping[Any, float] | Sequence[float], options: Options) -> ROCResult:
-        replicates, theta = self.replicates, self._truth(truth)
-        ratio = replicates.ratio
+        theta = self._truth(truth)
 
         def statistic(data: Array, _: Array) -> Array:
-            start = np.tile(replicates.observed.null_theta, (len(data), 1))
-            rows, chains = self._chains(data, start, POWERS)
+            rows, chains = self._chains(data, None, POWERS)
             out = np.full((len(data), 1 + len(LEVELS) + len(POWERS)), np.nan)
             for index, chain in enumerate(chains):
                 if chain is not None:
-                    out[index] = [-rows[index, 0] / 2, *_quantiles(chain), *chain.log_fbf]
+                    out[index] = [-rows[index, 0] / 2, *chain.quantiles(LEVELS), *chain.log_fbf]
             return out
 
-        present = Simulator(BinnedProblem(ratio.models.alternative, ratio.likelihood), theta[None])
+        present = Simulator(self.experiment.alternative, theta[None])
         null, alternative = (
             simulate_null(simulator, statistic, 0, _BATCH, options, stream)[0]
-            for simulator, stream in ((replicates.simulator, Stream.REPLICATES), (present, Stream.INJECTIONS))
+            for simulator, stream in ((self.experiment.null, Stream.REPLICATES), (present, Stream.INJECTIONS))
         )
         # A failed fit counts against the test: as a false alarm under the null, and as a miss otherwise.
         null[np.isinf(null[:, 0])], alternative[np.isinf(alternative[:, 0])] = -np.inf, np.inf
         return ROCResult(
-            truth=ratio.layout.alternative.parameters.named(theta),
+            truth=self.experiment.alternative.parameters.named(theta),
             levels=LEVELS,
             powers=POWERS,
             null_rows=null,
@@ -96,7 +119,7 @@ class Simulations:
         )
 
     def _record(self, options: Options) -> dict[str, Any]:
-        record = self.replicates.record()
+        record = self.experiment.record()
         record["settings"] |= {
             "num": options.num,
             "precision": options.precision,
@@ -105,17 +128,17 @@ class Simulations:
         return record | {"seed": options.seed}
 
     def options(self, **changes: Any) -> Options:
-        return replace(self.replicates.options, **changes)
+        return replace(self.experiment.options, **changes)
 
     def _truth(self, truth: Mapping[Any, float] | Sequence[float]) -> Array:
-        parameters = self.replicates.hypotheses.alternative.parameters
+        parameters = self.experiment.alternative.parameters
         if not isinstance(truth, Mapping):
             if np.shape(truth) != (len(parameters),):
                 raise InputError(
                     f"truth must be a dict, or one value for each of {', '.join(parameters.names)}."
                 )
             truth = dict(zip(parameters.names, truth, strict=True))
-        values = parameters.named(self.replicates.observed.alternative_theta)
+        values = parameters.named(self.experiment.best)
         for key, value in truth.items():
             if (name := getattr(key, "fullname", key)) not in values:
                 raise InputError(f"truth names {name}, which is not one of {', '.join(values)}.")
@@ -126,16 +149,3 @@ class Simulations:
                     f"The truth of {parameter.name}, {values[parameter.name]:g}, is outside its limits."
                 )
         return np.array(list(values.values()))
-
-
-def _share_below(chain: WeightedChain, log_zeta: float) -> float:
-    """The PLR, from its complement, which keeps its precision for a strong line."""
-    return float(
-        0.0 - np.expm1(log_sum(chain.log_weights[chain.log_lr > log_zeta]) - log_sum(chain.log_weights))
-    )
-
-
-def _quantiles(chain: WeightedChain) -> Array:
-    order = np.argsort(chain.log_lr)
-    shares = np.cumsum(np.exp(chain.log_weights[order] - log_sum(chain.log_weights)))
-    return chain.log_lr[order][np.searchsorted(shares[:-1], LEVELS, side="right")]

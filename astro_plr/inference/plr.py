@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.problem import Hypotheses, StatisticProblem
-from ..sampling import SliceSampler
+from ..core.arrays import Array
+from ..core.problem import BinnedProblem, Hypotheses, StatisticProblem
+from ..sampling import Chains, Sampler, SliceSampler
 from .bayes import Sampled, bayes_factor
-from .definitions import Definition, Marginalised, Paired
+from .definitions import Definition, Marginalised, Paired, WeightedChain
 from .guide import build_guide, local_covariance
 from .operating import Simulations
 from .options import Options, Stream
@@ -21,6 +22,14 @@ from .workers import single_threaded
 # Enough that the weight of a mode, or a PLR, is good to about 0.005.
 _CHAINS = 128
 _MOST_DRAWS = 20_000
+
+
+def plr_sampler(options: Options) -> str | Sampler:
+    return SliceSampler(_CHAINS) if options.sampler == "slice" else options.sampler
+
+
+def thinned(chains: Chains) -> Chains:
+    return replace(chains, draws=chains.draws[:, :: -(-len(chains.flat) // _MOST_DRAWS)])
 
 
 @single_threaded
@@ -35,15 +44,14 @@ class Analysis:
         self.replicates, self.options = replicates, replicates.options
         ratio, observed = replicates.ratio, replicates.observed
         self.layout, self.models, self.likelihood = ratio.layout, ratio.models, ratio.likelihood
-        self.sampler = SliceSampler(_CHAINS) if self.options.sampler == "slice" else self.options.sampler
+        self.sampler = plr_sampler(self.options)
         best, model = observed.alternative_theta, self.models.alternative
         self.guide = build_guide(ratio, self.likelihood.observed, observed.null_theta, best)
         # A prior is scaled about its pivot in the sampler's coordinates, which must then be the plain ones.
         stretched = shaped_amplitudes(model) & ~np.isin(np.arange(len(best)), list(self.pivots))
         problem = StatisticProblem(model, self.likelihood)
         posterior = Posterior(problem, best, local_covariance(ratio, best), stretched, self.guide)
-        chains = posterior.sample(self.options.stream(Stream.ALTERNATIVE), self.sampler)
-        self.chains = replace(chains, draws=chains.draws[:, :: -(-len(chains.flat) // _MOST_DRAWS)])
+        self.chains = thinned(posterior.sample(self.options.stream(Stream.ALTERNATIVE), self.sampler))
         self.alternative = Sampled(posterior, self.chains.flat)
 
     @cached_property
@@ -97,4 +105,25 @@ class Analysis:
             prior_sensitivity=factor.sensitivity,
             tempering=None,
             **record,
-        ).attached(Simulations(replicates, definition))
+        ).attached(Simulations(BinnedExperiment(replicates, definition)))
+
+
+class BinnedExperiment:
+    """Two models of binned data, as an `Experiment`."""
+
+    def __init__(self, replicates: Replicates, definition: Definition) -> None:
+        self._ratio, self._definition = replicates.ratio, definition
+        self._null_theta, self.best = replicates.observed.null_theta, replicates.observed.alternative_theta
+        self.options, self.null, self.record = replicates.options, replicates.simulator, replicates.record
+        self.observed, self.tempering = self._ratio.likelihood.observed, definition.tempering
+        self.alternative = BinnedProblem(self._ratio.models.alternative, self._ratio.likelihood)
+
+    def chains(
+        self, data: Array, start: Array | None, powers: Array
+    ) -> tuple[Array, list[WeightedChain | None]]:
+        start = np.tile(self._null_theta, (len(data), 1)) if start is None else start
+        rows, null_theta = self._ratio.with_null_fits(data, start)
+        return rows, [
+            None if np.isnan(row[0]) else self._definition.weighted_chain(own[None], theta, row[2:], powers)
+            for own, theta, row in zip(data, null_theta, rows, strict=True)
+        ]

@@ -165,6 +165,9 @@ class PLRResult(TwoFitResult):
         from .options import seed_from
 
         changes = {name: value for name, value in changes.items() if value is not None}
+        # Either way of spreading the work replaces the one that the result was made with.
+        if changes.keys() & {"numcores", "executor"}:
+            changes = {"numcores": None, "executor": None} | changes
         return self._live(what).options(**changes, seed=self.seed if rng is None else seed_from(rng))
 
     def calibrate(
@@ -175,12 +178,19 @@ class PLRResult(TwoFitResult):
         precision: float | None = None,
         rng: "RandomSource" = None,
         numcores: int | None = None,
+        executor: Any = None,
         progress: bool | None = None,
     ) -> PPPResult:
         """The posterior-predictive p-value of PLR(zeta), by default from 1,000 data sets and this result's seed."""
         num = 1000 if num is None and precision is None else num
         options = self._options(
-            "calibrate", rng, num=num, precision=precision, numcores=numcores, progress=progress
+            "calibrate",
+            rng,
+            num=num,
+            precision=precision,
+            numcores=numcores,
+            executor=executor,
+            progress=progress,
         )
         return self._live("calibrate").calibrate(float(_log_zeta(zeta)), options)
 
@@ -191,6 +201,7 @@ class PLRResult(TwoFitResult):
         num: int = 1000,
         rng: "RandomSource" = None,
         numcores: int | None = None,
+        executor: Any = None,
         progress: bool | None = None,
     ) -> ROCResult:
         """Operating characteristics from ``num`` data sets under each hypothesis.
@@ -198,7 +209,7 @@ class PLRResult(TwoFitResult):
         ``truth`` gives the alternative's parameters by name. Those left out take their best-fit values.
         """
         return self._live("roc").roc(
-            truth, self._options("roc", rng, num=num, numcores=numcores, progress=progress)
+            truth, self._options("roc", rng, num=num, numcores=numcores, executor=executor, progress=progress)
         )
 
     def summary(self) -> list[tuple[str, str]]:

@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 _TABULATED_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
+def roc_curve(null: Array, alternative: Array) -> tuple[Array, Array]:
+    """False-alarm and detection rates at all thresholds of a statistic whose small values mean a detection."""
+    thresholds = np.unique([*null, *alternative])
+    false, true = (
+        np.searchsorted(np.sort(own), thresholds, side="right") / len(own) for own in (null, alternative)
+    )
+    return np.append(0, false), np.append(0, true)
+
+
 class BestPLR(NamedTuple):
     """Reject the null when PLR(zeta) > p. The two rates are from simulations that did not choose the test."""
 
@@ -78,11 +87,7 @@ class ROCResult(TwoFitResult):
             null, alternative = self.null_rows[:, column], self.alt_rows[:, column]
         else:
             raise InputError(f"test must be 'plr', 'glr', or 'fbf' with b in {self.usable_powers}.")
-        thresholds = np.unique([*null, *alternative])
-        false, true = (
-            np.searchsorted(np.sort(own), thresholds, side="right") / len(own) for own in (null, alternative)
-        )
-        return np.append(0, false), np.append(0, true)
+        return roc_curve(null, alternative)
 
     @property
     def usable_powers(self) -> list[float]:
