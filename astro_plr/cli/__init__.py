@@ -39,6 +39,10 @@ def _run(options: Namespace) -> Result:
     # Each command loads only what it needs.
     if options.command == "show":
         return read(options.file)
+    if options.command == "image":
+        from .image import run_image
+
+        return run_image(options)
     from .spectra import run_line
 
     return run_line(options)

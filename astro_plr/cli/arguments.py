@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"astro-plr {version('astro_plr')}")
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
-    for add in (_add_line, _add_demo, _add_show):
+    for add in (_add_line, _add_image, _add_demo, _add_show):
         add(commands)
     return parser
 
@@ -252,6 +252,51 @@ def _add_output_options(parser: Any) -> Any:
     add("--plot", metavar="FILE", help="save a figure (.png, .pdf, .svg, .eps, .jpg)")
     add("--overwrite", action="store_true", help="replace files that exist")
     return add
+
+
+def _add_image(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "image",
+        "find planets in a sequence of images taken while the field rotates",
+        "CUBE --angles FILE --psf FILE",
+        "cube.fits --angles pa.fits --psf psf.fits --center 50.98 51.01 --map map.fits",
+        "cube.fits --angles pa.fits --psf psf.fits --contrast --plot contrast.png",
+    )
+    parser.add_argument("cube", metavar="CUBE", help="FITS: (time, y, x) or (channel, time, y, x)")
+    add = parser.add_argument_group(
+        "the sequence", "The conventions are VIP's. Pixels count from 0."
+    ).add_argument
+    point: dict[str, Any] = {"nargs": 2, "type": number, "metavar": ("X", "Y")}
+    add(
+        "--angles",
+        required=True,
+        metavar="FILE",
+        help="each frame's derotation angle, in degrees; FITS or text",
+    )
+    add("--psf", required=True, metavar="FILE", help="an image of the star, or one for each channel")
+    add("--center", help="the star's position (default: the frame's size // 2)", **point)
+    add("--pixel-scale", type=_POSITIVE, metavar="ARCSEC", help="without it, separations are in pixels")
+    add("--angle-offset", type=number, metavar="DEG", help="added to the angles, to put north up")
+    add("--wavelengths", metavar="FILE", help="one for each channel; FITS or text")
+    add("--axes", metavar="ORDER", help="the cube's own order, such as tcyx")
+    add("--fwhm", type=_POSITIVE, metavar="PIXELS", help="default: fitted to the PSF")
+    add("--bad-frames", type=int, nargs="+", metavar="N", help="frames to leave out")
+    add("--name", help="the object's name, for the summary and the report")
+    group = parser.add_argument_group("the test")
+    group.add_argument(
+        "--alpha",
+        type=_SHARE,
+        default=0.01,
+        help="the chance that an empty field gives a candidate (default: 0.01)",
+    )
+    instead = group.add_mutually_exclusive_group()
+    instead.add_argument("--at", help="instead of searching, the PLR of a source here", **point)
+    instead.add_argument(
+        "--contrast", action="store_true", help="instead, the contrast curve at 95%% completeness"
+    )
+    _add_run_options(parser, simulates=False)
+    _add_output_options(parser)("--map", metavar="FILE", help="save the significance map as FITS, for DS9")
 
 
 def _add_demo(commands: Any) -> None:

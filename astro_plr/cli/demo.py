@@ -15,7 +15,7 @@ from .output import deliver
 
 
 def run_demos(options: Namespace) -> int:
-    demos = {"line": _line}
+    demos = {"line": _line, "planet": _planet}
     # One file, or one piece of JSON, holds one result.
     chosen = options.which or ((options.json or options.output or options.plot) and "line")
     for name in [chosen] if chosen else demos:
@@ -58,6 +58,19 @@ def _simulated_line(run: dict[str, Any]) -> Result:
     return result.labelled({"x_label": "energy (keV)", "data_label": "counts"}).named(
         "a simulated line at 6.4 keV"
     )
+
+
+def _planet(options: Namespace) -> tuple[str, Result]:
+    from ..imaging import detect, simulate_sequence
+
+    sequence = simulate_sequence([(45, 20, 1000)], pixel_scale=0.027, rng=options.seed)
+    run = {
+        name: value for name, value in run_options(options).items() if name in ("rng", "numcores", "progress")
+    }
+    question = (
+        "Is there a planet among the speckles of 30 simulated images? One of flux 1,000 was put at (45, 20)."
+    )
+    return question, detect(sequence, **run).named("a simulated star")
 
 
 def _unused_name(demo: str) -> Path:

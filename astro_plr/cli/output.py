@@ -7,6 +7,8 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..inference.files import replacing
+from ..inference.plr_result import PLRResult
+from ..inference.ppp_result import PPPResult
 from ..inference.result import Result
 from ..inference.survey import SurveyResult
 from ..inference.tables import plain, plain_rows
@@ -36,11 +38,15 @@ def check_destinations(options: Namespace) -> None:
             raise InputError(f"{name} is named for two outputs.")
 
 
-def deliver(result: Result, options: Namespace) -> None:
+def deliver(result: Any, options: Namespace) -> None:
     print(as_json(result) if options.json else result, flush=True)
     for name in options.output:
         _save(result, name, options.overwrite)
         note(f"Wrote {name}")
+    if getattr(options, "map", None):
+        with replacing(options.map, options.overwrite) as partial:
+            result.write_map(partial)
+        note(f"Wrote {options.map}")
     if options.plot:
         from ..inference.report import overview
 
@@ -60,19 +66,22 @@ def _save(result: Result, name: str, overwrite: bool) -> None:
                 result.to_latex() if suffix == ".tex" else f"{as_json(result)}\n", encoding="utf-8"
             )
         else:
-            result.to_table().write(partial, format=f"ascii{suffix}")
+            table = result.to_table()
+            # CSV has one value in each cell, so a flux in several channels takes several columns.
+            for column in [own for own in table.colnames if table[own].ndim > 1 and suffix == ".csv"]:
+                for channel, values in enumerate(table[column].T):
+                    table[f"{column}_{channel}"] = values
+                del table[column]
+            table.write(partial, format=f"ascii{suffix}")
 
 
 def as_json(result: Result) -> str:
     table = result.to_table()
-    rows = plain_rows(table)
-    content: dict[str, Any]
+    rows, record = plain_rows(table), plain(dict(table.meta))
+    if hasattr(result, "write_map"):
+        return json.dumps({"candidates": rows})
     if hasattr(result, "candidates"):
-        content = {"candidates": plain_rows(result.candidates)}
-    elif isinstance(result, SurveyResult):
-        content = {"spectra": rows}
-    else:
-        content = rows[0] if len(rows) == 1 else {"rows": rows}
-    return json.dumps(
-        content | {key: plain(value) for key, value in table.meta.items() if key not in content}
-    )
+        return json.dumps({"candidates": plain_rows(result.candidates)} | record)
+    if isinstance(result, PPPResult | PLRResult):
+        return json.dumps(rows[0] | record)
+    return json.dumps({"spectra" if isinstance(result, SurveyResult) else "rows": rows} | record)

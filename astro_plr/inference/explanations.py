@@ -1,5 +1,6 @@
 """Results in plain words."""
 
+import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -45,5 +46,6 @@ def explain_plr(result: "PLRResult") -> str:
     )
     if (factor := result.log_bayes_factor) is None:
         return text
-    favoured = "alternative" if factor < 0 else "null"
-    return f"{text} Averaged over the priors, the data favour the {favoured} by a factor of exp({abs(factor):.2f})."
+    favoured, digits = "alternative" if factor < 0 else "null", abs(factor) / math.log(10)
+    odds = f"10^{digits:.0f}" if digits > 6 else f"{10**digits:.1f}" if digits < 1 else _rounded(10**digits)
+    return f"{text} Averaged over the priors, the data favour the {favoured} by a factor of {odds}."

@@ -114,9 +114,11 @@ class SurveyResult(Result):
 def _row(name: str, result: PPPResult | str) -> dict[str, Any]:
     if not isinstance(result, PPPResult):
         return {"name": name, "error": str(result)}
+    # astropy numbers a model's parameters once another is added to it.
+    shared = {*result.null_fit, *(f"{key}_0" for key in result.null_fit)}
     return {
         "name": name,
         **{key: getattr(result, key) for key in (*_SCALARS, "is_upper_bound", "seed", "search_ranges")},
         "null": result.null_model,
-        "fit": {key: value for key, value in result.alt_fit.items() if key not in result.null_fit},
+        "fit": {key: value for key, value in result.alt_fit.items() if key not in shared},
     }

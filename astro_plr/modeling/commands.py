@@ -69,7 +69,8 @@ def ppp_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> 
 
     Examples
     --------
-    >>> ppp_test(continuum, continuum + line, wavelength, flux, uncertainty=error).pvalue
+    >>> ppp_test(continuum, continuum + line, x, counts, rng=1).sigma > 4
+    True
     """
     return calibrate_likelihood_ratio(*prepare(_required(null), alternative, data, keywords))
 
@@ -79,7 +80,8 @@ def plr_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> 
 
     Examples
     --------
-    >>> plr_test(continuum, continuum + line, energy, counts).plr(0.1)
+    >>> plr_test(continuum, continuum + line, x, counts, rng=1).plr(0.1) > 0.99
+    True
     """
     return posterior_likelihood_ratio(*prepare(_required(null), alternative, data, keywords))
 
@@ -89,7 +91,8 @@ def goodness(model: Models, *data: Any, **keywords: Any) -> PPPResult:
 
     Examples
     --------
-    >>> goodness(continuum, energy, counts).pvalue
+    >>> goodness(continuum + line, x, counts, num=500, rng=1).pvalue > 0.05
+    True
     """
     if keywords.get("unknown_scale"):
         raise InputError(

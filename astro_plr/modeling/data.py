@@ -44,6 +44,12 @@ class Dataset:
         A line-spread function or a PSF, in pixels, with which the model is convolved.
     bin_edges
         For 1-D data. The model is then averaged over each bin.
+
+    Examples
+    --------
+    >>> halves = [Dataset(x[::2], counts[::2]), Dataset(x[1::2], counts[1::2], mask=x[1::2] > 7)]
+    >>> ppp_test(continuum, continuum + line, halves, num=200).is_upper_bound
+    True
     """
 
     def __init__(

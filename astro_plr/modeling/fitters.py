@@ -49,7 +49,7 @@ class PoissonFitter(_Fitter):
 
     Examples
     --------
-    >>> fitted = PoissonFitter()(model, x, counts)
+    >>> fitted = PoissonFitter()(continuum + line, x, counts)
     """
 
     def _fit(

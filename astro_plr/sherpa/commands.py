@@ -86,7 +86,9 @@ def calc_ppp(
 
     Examples
     --------
-    >>> print(calc_ppp(pl, pl + line, num=10_000, rng=1))
+    >>> result = calc_ppp(pl, pl + line, rng=1)
+    >>> print(f"T = {result.statistic:.2f}, p = {result.pvalue:.2f}")
+    T = 2.91, p = 0.9...
     """
     session = choose_session(session, null_model)
     with seeded_options(
@@ -124,14 +126,15 @@ def calc_plr(
     """The posterior distribution of the likelihood ratio (Smith & Ferrari), Bayes factors and the posterior.
 
     PLR(ζ) = Pr{p(x | null) / p(x | alternative) ≤ ζ | x}. The arguments are those of `calc_ppp`; ``numcores``,
-    ``executor`` and ``progress`` serve the result's ``calibrate`` and ``roc``. Soft limits bound the priors, and a Bayes
-    factor needs both limits, or a prior, for every tested parameter.
+    ``executor`` and ``progress`` serve the result's ``calibrate`` and ``roc``. Soft limits bound the priors, and
+    a Bayes factor needs both limits, or a prior, for every tested parameter.
 
     Examples
     --------
-    >>> line.ampl.set(1e-6, min=0, max=1e-5)
-    >>> result = calc_plr(pl, pl + line)
-    >>> result.plr(0.1), result.log_bayes_factor, result.calibrate().pvalue
+    >>> line.pos.set(6.4, frozen=True); line.ampl.max = 1e-4
+    >>> result = calc_plr(pl, pl + line, rng=1)
+    >>> result.plr(0.1), result.jeffreys_grade
+    (0.0, 'very strong, for the null')
     """
     session = choose_session(session, null_model)
     with seeded_options(
@@ -160,7 +163,8 @@ def calc_goodness(
 
     Examples
     --------
-    >>> calc_goodness(num=2000).pvalue
+    >>> calc_goodness(num=2000, rng=1).pvalue > 0.05
+    True
     """
     session = choose_session(session, model)
     if id is None and isinstance(model, int | str) and model in session.list_data_ids():
@@ -171,10 +175,25 @@ def calc_goodness(
 
 
 def get_ppp_results(*, session: Session | None = None) -> PPPResult | None:
-    """The result of the last `calc_ppp` or `plot_ppp`, or None if there has been none since ``clean()``."""
+    """The result of the last `calc_ppp` or `plot_ppp`, or None if there has been none since ``clean()``.
+
+    Examples
+    --------
+    >>> result = calc_ppp(pl, pl + line, num=200)
+    >>> get_ppp_results() is result
+    True
+    """
     return latest(session, PPPResult)
 
 
 def get_plr_results(*, session: Session | None = None) -> PLRResult | None:
-    """The result of the last `calc_plr` or `plot_plr`, or None if there has been none since ``clean()``."""
+    """The result of the last `calc_plr` or `plot_plr`, or None if there has been none since ``clean()``.
+
+    Examples
+    --------
+    >>> line.pos.freeze()
+    >>> result = calc_plr(pl, pl + line)
+    >>> get_plr_results() is result
+    True
+    """
     return latest(session, PLRResult)

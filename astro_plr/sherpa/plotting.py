@@ -51,7 +51,8 @@ def plot_ppp(
     Examples
     --------
     >>> plot_ppp(pl, pl + line)
-    >>> get_ppp_results().pvalue
+    >>> get_ppp_results().pvalue > 0.9
+    True
     """
     import matplotlib.pyplot as plt
     from matplotlib.patches import StepPatch
@@ -88,8 +89,10 @@ def plot_plr(
 
     Examples
     --------
+    >>> line.pos.freeze()
     >>> plot_plr(pl, pl + line)
     >>> get_plr_results().plr(0.1)
+    0.0
     """
     import matplotlib.pyplot as plt
 

@@ -1,15 +1,9 @@
 import pytest
-from sherpa import ui as plain_ui
-from sherpa.astro import ui
-from sherpa.utils.logging import SherpaVerbosity
+
+from .sessions import clean_sessions
 
 
 @pytest.fixture(autouse=True)
-def clean_sessions():
-    ui.clean()
-    plain_ui.clean()
-    # restore() leaves the model factories tied to another session, and clean() does not undo that.
-    factories = {name: vars(ui._session)[name] for name in ("_model_types", "_model_globals")}
-    with SherpaVerbosity("ERROR"):
+def _clean_sessions():
+    with clean_sessions():
         yield
-    vars(ui._session).update(factories)
