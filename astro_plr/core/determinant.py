@@ -25,7 +25,7 @@ class Slopes(NamedTuple):
     @property
     def definite(self) -> Array:
         """The curvature near a peak, and elsewhere the information."""
-        near = np.linalg.eigvals(np.linalg.solve(self.information, self.curvature)).real.min() > 0.01
+        near = np.linalg.eigvals(np.linalg.solve(self.information, self.curvature)).real.min() > 1e-6
         return self.curvature if near else self.information
 
 

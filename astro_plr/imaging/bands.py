@@ -18,8 +18,8 @@ from .sequence import ImageSequence
 _BANDS = ((0.3, 3), (0.6, 4), (0.9, 6), (1.6, 8))
 _CELL = 2.0
 _FILTER_REACH = 1.7
-# Ψ, as a share of the median eigenvalue of a patch's Gram matrix.
-_RIDGE = 0.3
+# Ψ, as a share of the geometric mean of the eigenvalues of a patch's Gram matrix.
+_RIDGE, _RIDGE_FLOOR = 0.1, 1e-10
 
 
 class Window(NamedTuple):
@@ -193,9 +193,9 @@ class Patches(NamedTuple):
 
     def ridges(self, grams: Array, frames: int) -> Array:
         """Ψ for each patch, shaped to divide its Gram matrix."""
-        values = np.linalg.eigvalsh(grams)[:, ::-1]
-        middle = values[np.arange(len(values)), np.minimum(self.sizes, frames - 1) // 2]
-        return np.maximum(_RIDGE * middle, 1e-12 * values[:, 0] + 1e-30)[:, None, None]
+        floor = _RIDGE_FLOOR * np.einsum("tii->t", grams)[:, None, None] + 1e-30
+        ranks = np.clip(self.sizes, 1, frames - 1)
+        return _RIDGE * floor * np.exp(determinant.log_determinant(grams / floor) / ranks)[:, None, None]
 
     def scores(self, samples: Array) -> Array:
         """(tile, y, x, channel, frame): the slope of ln L as a source adds light to each sample."""
@@ -203,10 +203,10 @@ class Patches(NamedTuple):
         grams = determinant.gram(residuals)
         ridges = self.ridges(grams, residuals.shape[2])
         scores = determinant.score(residuals, grams / ridges) * (self.exponents[:, None, None] / ridges)
-        scores = _mixed(
+        back = _mixed(
             self.mixers.swapaxes(2, 3), scores.astype(np.float32).reshape(*self.mixers.shape[:3], -1)
         )
-        return scores.reshape(len(scores), self.rows.shape[1], self.columns.shape[1], *scores.shape[2:])
+        return back.reshape(len(back), self.rows.shape[1], self.columns.shape[1], *back.shape[2:])
 
 
 def make_bands(grid: Grid, pixels: Pixels) -> list[Band]:

@@ -159,7 +159,12 @@ def fit_source(
         if (gain < _SETTLED and moving == movable) or np.hypot(x - start.x, y - start.y) > field.grid.fwhm:
             break
     loss = near.loss_along(added(data, shape, -flux), scaled(shape, flux))
-    return Fit(Source(float(x), float(y), flux), spectra, curvature, loss(-1) - loss(0))
+    gain = loss(-1) - loss(0)
+    if curvature is slopes.information:
+        # The fit ended off any peak, so all that is known of the curvature is what the gain implies.
+        amplitudes = flux @ np.linalg.pinv(spectra)
+        curvature = curvature * max(gain, 1e-3) / (amplitudes @ curvature[:count, :count] @ amplitudes)
+    return Fit(Source(float(x), float(y), flux), spectra, curvature, gain)
 
 
 def calibrated_covariance(field: Field, fit: Fit, scores: Scores, rings: Rings) -> tuple[Array, float]:
