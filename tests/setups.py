@@ -173,3 +173,27 @@ def large_response():
     pl.gamma.freeze()
     ui.set_source(pl)
     return pl, pl + gaussian()
+
+
+def grating():
+    """The 8,192 channels of 3C 120's MEG spectrum, with a Gaussian redistribution of 0.023 Å FWHM."""
+    from sherpa.astro.data import DataRMF
+
+    ui.clean()
+    ui.load_pha(xray("3c120_meg_1.pha.gz"))
+    arf = ui.get_arf()
+    size, reach = len(arf.energ_lo), 9
+    first = np.clip(np.arange(size) - reach, 0, size - 2 * reach - 1)
+    offsets = first[:, None] + np.arange(2 * reach + 1) - np.arange(size)[:, None]
+    matrix = np.exp(-0.5 * (offsets / 1.95) ** 2)
+    rows = (
+        np.ones(size, int),
+        first + 1,
+        np.full(size, 2 * reach + 1),
+        (matrix / matrix.sum(1)[:, None]).ravel(),
+    )
+    ui.set_rmf(DataRMF("meg", size, arf.energ_lo, arf.energ_hi, *rows, 1, arf.energ_lo, arf.energ_hi))
+    ui.set_stat("cstat")
+    pl = component("powlaw1d", "pl", gamma=1.5, ampl=1e-2)
+    ui.set_source(pl)
+    return pl, pl + gaussian(fwhm=[0.005], pos=(1.0, 0.5, 7))

@@ -99,7 +99,7 @@ def test_few_counts_match_direct_simulation():
 def test_the_stated_error_covers_the_truth():
     hypotheses = toys.nested(toys.slope(), fixed_line(0), toys.gaussian_noise(20 + NOISE))
     distribution, truth = null_distribution(hypotheses), stats.norm.sf(6)
-    results = [distribution.test(36.0) for _ in range(100)]
+    results = [distribution.test(36 + 1e-9 * index) for index in range(100)]
     toys.assert_share([abs(result.pvalue - truth) < result.pvalue_error for result in results], 0.683)
 
 
@@ -123,3 +123,9 @@ def test_models_that_are_not_nested_give_a_bound():
     result = toys.ppp(Hypotheses(toys.model(toys.slope()), toys.model(curve), likelihood), None)
     assert result.weights is None
     assert result.is_upper_bound
+
+
+def test_the_tail_is_plotted_through_the_pvalue():
+    result = line_test(3)
+    curve = result.plot().lines[0]
+    assert np.interp(result.statistic, *curve.get_data()) == pytest.approx(result.pvalue, rel=0.1, abs=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -81,23 +81,49 @@ class Fold:
 
     apply: Callable[[Array], Array]
     grid_size: int
+    source: sparse.csr_array | None = None
 
     @classmethod
     def from_matrix(cls, matrix: sparse.sparray) -> "Fold":
         """The product with a (grid, bins) matrix, kept sparse only where that is faster."""
         matrix = sparse.csr_array(matrix)
-        grid_size, bins = matrix.shape
-        # A model may be infinite at grid points that no noticed bin responds to.
-        used = np.flatnonzero(np.diff(matrix.indptr))
-        window = slice(used[0], used[-1] + 1) if used.size else slice(0, 0)
-        matrix = matrix[window]
-        if matrix.nnz > _SPARSE_BELOW_DENSITY * matrix.shape[0] * bins:
-            dense = matrix.toarray()
-            return cls(lambda rows: rows[:, window] @ dense, grid_size)
-        if matrix.shape[0] == bins == np.count_nonzero(diagonal := matrix.diagonal()) == matrix.nnz:
-            return cls(lambda rows: rows[:, window] * diagonal, grid_size)
-        transposed = sparse.csr_array(matrix.T)
-        return cls(lambda rows: np.ascontiguousarray((transposed @ rows[:, window].T).T), grid_size)
+        return cls(_multiplier(matrix), matrix.shape[0], matrix)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """The map as a (grid, bins) matrix. If it was not made from one, it is applied to find it."""
+        if self.source is not None:
+            return self.source
+        probe = np.random.default_rng(0).random(self.grid_size)
+        ones, probed = self.apply(np.array([np.ones(self.grid_size), probe]))
+        if len(ones) == self.grid_size and np.allclose(probed, ones * probe, 1e-12, 0):
+            return sparse.csr_array(sparse.diags_array(ones))
+        blocks = []
+        for rows in chunks(self.grid_size, self.grid_size):
+            block = self.apply(np.eye(rows.stop - rows.start, self.grid_size, rows.start))
+            blocks.append(sparse.csr_array(block * (np.abs(block) > 1e-9 * np.abs(block).max())))
+        return sparse.csr_array(sparse.vstack(blocks))
+
+
+def is_sparse(matrix: sparse.csr_array) -> bool:
+    """Whether products are quicker with the matrix as it is, counting only its rows that are not empty."""
+    return bool(
+        matrix.nnz <= _SPARSE_BELOW_DENSITY * np.count_nonzero(np.diff(matrix.indptr)) * matrix.shape[1]
+    )
+
+
+def _multiplier(matrix: sparse.csr_array) -> Callable[[Array], Array]:
+    # A model may be infinite at grid points that no noticed bin responds to.
+    used = np.flatnonzero(np.diff(matrix.indptr))
+    window = slice(used[0], used[-1] + 1) if used.size else slice(0, 0)
+    matrix = matrix[window]
+    if matrix.shape[0] == matrix.shape[1] == np.count_nonzero(diagonal := matrix.diagonal()) == matrix.nnz:
+        return lambda rows: rows[:, window] * diagonal
+    if not is_sparse(matrix):
+        dense = matrix.toarray()
+        return lambda rows: rows[:, window] @ dense
+    transposed = sparse.csr_array(matrix.T)
+    return lambda rows: np.ascontiguousarray((transposed @ rows[:, window].T).T)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from .arrays import Array, chunks
 from .likelihood import Likelihood
 from .model import Axis, Model
 from .parameters import Parameters
+from .spectrum import Spectrum
 from .statistics import log_likelihood
 
 
@@ -84,3 +85,4 @@ class Hypotheses:
     axes: tuple[Axis, ...] = ()
     null_labels: Mapping[str, str] = field(default_factory=dict)
     """What the user calls the null's parameters, where that is not their name."""
+    spectrum: Spectrum | None = None

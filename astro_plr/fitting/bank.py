@@ -1,11 +1,12 @@
 """A feature's templates at every point of its grid, ready to be matched against data."""
 
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Array, Indices, chunks, row_dot, row_norm
+from ..core.arrays import Array, Indices, chunks, row_dot
 from ..core.errors import InputError
 from .correlation import NEGLIGIBLE
 from .grid import Grid
@@ -61,7 +62,21 @@ class Bank(Protocol):
 
 def sign_if_one_signed(templates: Array) -> Array:
     total = templates.sum(-1)
-    return np.sign(total) * (np.abs(total) > 0.9 * np.abs(templates).sum(-1))
+    return np.sign(total) * (np.abs(total) > 0.9 * abs(templates).sum(-1))
+
+
+def _evaluated(templates: Templates, points: Array, switches: int) -> Iterator[sparse.csr_array]:
+    for rows in chunks(len(points), switches * len(templates.errors)):
+        block = templates(points[rows], strict=True).reshape(-1, len(templates.errors))
+        size = np.abs(block)
+        yield sparse.csr_array(block * (size > 1e-2 * NEGLIGIBLE * size.max(1, keepdims=True)))
+
+
+def _trimmed(block: sparse.csr_array) -> sparse.csr_array:
+    largest = abs(block).max(1).toarray().ravel()
+    block.data[np.abs(block.data) < NEGLIGIBLE * np.repeat(largest, np.diff(block.indptr))] = 0
+    block.eliminate_zeros()
+    return block
 
 
 def _adjacent(values: Array) -> Indices:
@@ -76,20 +91,20 @@ class MatrixBank:
 
     batch = 32
 
-    def __init__(self, templates: Templates, grid: Grid) -> None:
+    def __init__(
+        self, templates: Templates, grid: Grid, blocks: Iterable[sparse.csr_array] | None = None
+    ) -> None:
+        """``blocks`` are the templates, some rows at a time, if there is a quicker way to them."""
         self.grid, self._errors = grid, templates.errors
         self._switches = max(len(templates.feature.switches), 1)
-        blocks, summaries, self.numbers = [], [], 0.0
-        for rows in chunks(len(grid.points), self._switches * len(self._errors)):
-            block = templates(grid.points[rows], strict=True).reshape(-1, len(self._errors))
-            norms = row_norm(block)
-            block /= np.maximum(norms, 1e-300)[:, None]
-            size = np.abs(block)
-            block[size < NEGLIGIBLE * size.max(1, keepdims=True)] = 0
-            peaks = (size * templates.inverse_errors).max(1)
+        kept, summaries, self.numbers = [], [], 0.0
+        for block in blocks or _evaluated(templates, grid.points, self._switches):
+            norms = np.sqrt((block * block).sum(1))
+            block = _trimmed(sparse.diags_array(1 / np.maximum(norms, 1e-300)) @ block)
+            peaks = (abs(block) * templates.inverse_errors).max(1).toarray().ravel()
             summaries.append([norms, sign_if_one_signed(block * self._errors), peaks])
-            blocks.append(sparse.csr_array(block.astype(np.float32)))
-            self.numbers += blocks[-1].nnz
+            kept.append(block.astype(np.float32))
+            self.numbers += block.nnz
             if self.numbers > _MOST_NUMBERS:
                 raise InputError(
                     f"The search needs more than {_MOST_NUMBERS:,} template values. "
@@ -97,7 +112,7 @@ class MatrixBank:
                 )
         self.norms, self.one_signed, self.peaks = np.concatenate(summaries, axis=1)
         # Whitened templates are near 1 in any units, so single precision holds them.
-        matrix = sparse.csr_array(sparse.vstack(blocks))
+        matrix = sparse.csr_array(sparse.vstack(kept))
         size = np.prod(matrix.shape)
         self._matrix = matrix.toarray() if matrix.nnz > 0.05 * size or size < _ALWAYS_DENSE_BELOW else matrix
         self._powers = {1: self._matrix.T, 2: (self._matrix * self._matrix).T}

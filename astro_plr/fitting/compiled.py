@@ -7,11 +7,12 @@ from functools import partial, reduce
 import numpy as np
 
 from ..core.arrays import Array, row_norm
-from ..core.model import Model, Path
+from ..core.lines import free_line
+from ..core.model import Model, Path, is_sparse
 from ..core.parameters import Parameters
 from .pixels import Shift
 from .separation import Factor, Monomial, Separator
-from .shapes import Constant, Differenced, FoldedProduct, Shape, bending_length
+from .shapes import Constant, Differenced, FoldedProduct, Shape, SparseLine, bending_length
 from .stamps import stamp_if_exact
 from .table import Table
 
@@ -138,6 +139,8 @@ class _Builder:
         exact = [self._exact_factor(factor) for factor in term.factors]
         if not names:
             return Constant(folded(exact)(np.empty((1, 0)), False))
+        if (line := free_line(path)) and len(term.amplitudes) == 1 and is_sparse(line.profiles.response):
+            return SparseLine(line)
         if tabulation is None:
             return folded(exact)
         weights, tolerance = tabulation.inverse_errors[path.bins], tabulation.tolerance(term)

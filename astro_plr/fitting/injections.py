@@ -17,6 +17,8 @@ from .windows import NarrowFeature
 
 # In sigma. Midway between two injections this far apart, the weights are larger by a factor of e.
 _APART = 2.8
+# A large search saves more by a coarser lattice than its weights lose.
+_APART_IN_A_LARGE_SEARCH, _LARGE_GRID = 4.0, 5000
 _MOST_INJECTIONS, _MOST_NUMBERS = 300_000, 4e7
 _NEGLIGIBLE = 0.01
 _ABSORBED_SIGMA_SQUARED = 0.3
@@ -173,7 +175,8 @@ class Injections:
 
 def _subdivisions(scan: Scan, strength: float) -> list[int]:
     dimension = scan.grid.points.shape[1]
-    parts = int(np.ceil(strength * np.sqrt(2 * mismatch_of(dimension)) / _APART))
+    apart = _APART if len(scan.grid.points) < _LARGE_GRID else _APART_IN_A_LARGE_SEARCH
+    parts = int(np.ceil(strength * np.sqrt(2 * mismatch_of(dimension)) / apart))
     return [1 if index in scan.grid.stepped else parts for index in range(dimension)]
 
 

@@ -13,11 +13,10 @@ from .layout import Layout
 from .local import fit_observed, minimum_at
 from .objective import View, WholeView
 from .optimiser import Fits, Optimiser
-from .search import Progress, Search
+from .search import WIDEST_MARGIN, Progress, Search
 from .windows import NarrowFeature, WindowView
 
 _MOST_ERROR_IN_T = 0.02
-_WIDEST_MARGIN = 2.5
 _ZERO_BELOW = 1e-6
 _NULL_STARTS = 48
 
@@ -66,7 +65,7 @@ class LikelihoodRatio:
     def __init__(self, hypotheses: Hypotheses, expected_replicates: int) -> None:
         self.layout, self.likelihood = Layout(hypotheses), hypotheses.likelihood
         self.models = FastModels(self.layout, expected_replicates)
-        self._margin, self._careful = _WIDEST_MARGIN, True
+        self._margin, self._careful = WIDEST_MARGIN, True
         self._windowing: _Windowing | None = None
 
     @property
@@ -131,7 +130,7 @@ class LikelihoodRatio:
     def _search(self, thorough: bool = False) -> Search:
         tolerance, iterations = 2e-4 if thorough or self._careful else 2e-3, 1000 if thorough else 100
         optimiser = Optimiser(self.models.alternative, self.likelihood.statistic, tolerance, iterations)
-        return Search(optimiser, self.layout.scans, _WIDEST_MARGIN if thorough else self._margin)
+        return Search(optimiser, self.layout.scans, WIDEST_MARGIN if thorough else self._margin)
 
     def _fit_null(self, search: Search, data: Array, start: Array, twice: bool = False) -> Fits:
         model, centre = self.models.null, self.layout.centre
@@ -222,7 +221,7 @@ class LikelihoodRatio:
         if self.models.tabulated and not self._error_in_t(data, null, found.fits) <= _MOST_ERROR_IN_T:
             self.models = FastModels(self.layout, self.models.expected_replicates, self.models.caution + 1)
             return False
-        self._margin, self._careful = min(0.05 + 1.25 * needed, _WIDEST_MARGIN), False
+        self._margin, self._careful = min(0.05 + 1.25 * needed, WIDEST_MARGIN), False
         quick_null, quick, _ = self.fit(data, truth)
         with np.errstate(invalid="ignore"):
             losses = np.concatenate([quick_null.value - null.value, quick.fits.value - found.fits.value])

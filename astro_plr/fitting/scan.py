@@ -11,6 +11,7 @@ from ..core.model import Axis
 from ..core.statistics import Statistic
 from .bank import Bank, MatrixBank, Windows
 from .grid import GridBuilder
+from .line_bank import LineBank, lines_of
 from .pixels import Shift
 from .shifts import ShiftBank, find_shift
 from .templates import Templates
@@ -58,6 +59,8 @@ def _rough_count(templates: Templates, builder: GridBuilder, shift: Shift) -> fl
 
 
 def _build_bank(templates: Templates, continuum: Array, axes: Sequence[Axis]) -> Bank:
+    if lines := lines_of(templates):
+        return LineBank(templates, lines)
     builder, grid_size = GridBuilder(templates, continuum, axes), templates.model.grid_size
     if grid_size**2 * _POINTS_PER_WIDTH > _SHIFTS_PAY_ABOVE and builder.parameters:
         shift = find_shift(templates, builder.centre, builder.parameters, axes)

@@ -11,6 +11,7 @@ from .optimiser import Fits, Optimiser
 from .scan import Peaks, Scan, signed_root
 from .structure import switched_off
 
+WIDEST_MARGIN = 2.5
 _REACH_IN_GRID_STEPS = 2.0
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from ..core.arrays import Array, Indices, chunks, joined, row_norm
+from ..core.lines import FreeLine
 from ..core.model import Fold
 from ..core.parameters import Parameter
 from .separation import varied
@@ -86,6 +87,32 @@ class Differenced:
             shifted[:, column] += steps
             out[:, 1 + column] = (self.function(shifted) - values) / steps[:, None]
         return out
+
+
+@dataclass(frozen=True)
+class SparseLine:
+    line: FreeLine
+
+    def __call__(self, points: Array, derivatives: bool) -> Array:
+        rows = self.line.folded(points, derivatives).toarray()
+        return rows.reshape(-1, len(points), rows.shape[1]).transpose(1, 0, 2)
+
+    def on_bins(self, points: Array, derivatives: bool, bins: Indices) -> Array:
+        rows = self.line.folded(points, derivatives)
+        count, size = rows.shape
+        rows.sort_indices()
+        # Numbered through all the rows, the entries are in order, and can be searched.
+        entries = np.append(
+            np.repeat(np.arange(count), np.diff(rows.indptr)) * size + rows.indices, count * size
+        )
+        wanted = (
+            np.arange(count).reshape(-1, len(points)).T[:, :, None] * size
+            + np.clip(bins, 0, size - 1)[:, None]
+        )
+        found = np.searchsorted(entries, wanted)
+        return np.append(rows.data, 0)[found] * (
+            (entries[found] == wanted) & ((bins >= 0) & (bins < size))[:, None]
+        )
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def switched_off(theta: Array, switches: Sequence[Switch]) -> Array:
 
 def plausible_values(parameter: Parameter, axes: Sequence[Axis]) -> Array:
     """Values at which a position, a width or an amplitude with these limits is likely to show."""
-    values = [1.0]
+    values = [1.0 if parameter.upper > 0 else -1.0]
     for axis in axes:
         values += [
             axis.lower + 0.27 * axis.span,

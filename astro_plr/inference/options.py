@@ -41,7 +41,7 @@ class Options:
             raise InputError("Give num or precision, not both.")
         for name, most in (("num", MOST_REPLICATES), ("numcores", 4096)):
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _whole_number(name, value, most))
+                object.__setattr__(self, name, whole_number(name, value, most))
         if self.precision is not None and not (isinstance(self.precision, Real) and 0 < self.precision < 1):
             raise InputError(f"precision is a relative error between 0 and 1, not {self.precision!r}.")
         if self.executor is not None:
@@ -65,7 +65,7 @@ class Options:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
 
-def _whole_number(name: str, value: Any, most: int) -> int:
+def whole_number(name: str, value: Any, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Real) or not 1 <= float(value) <= most or value % 1:
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
     return int(float(value))

@@ -14,7 +14,7 @@ from .options import Options, Stream
 from .ppp_result import PPPResult
 from .pvalues import critical_value, tail_probability
 from .replicates import Replicates
-from .tails import TailSampler, WeightedSample
+from .tails import STRONGEST, TailSampler, WeightedSample
 from .threads import single_threaded
 
 # Above this p-value, direct simulation is as quick as importance sampling.
@@ -36,7 +36,7 @@ class NullDistribution:
     def __init__(
         self, replicates: Replicates, key: tuple[int, ...] = (), first: int = FIRST_REPLICATES
     ) -> None:
-        self._replicates, self._key = replicates, key
+        self.replicates, self._key = replicates, key
         ratio, observed = replicates.ratio, replicates.observed.statistic
 
         def statistic(data: Array, truth: Array) -> Array:
@@ -59,20 +59,21 @@ class NullDistribution:
 
     @cached_property
     def _tails(self) -> TailSampler:
-        return TailSampler(self._replicates, self._statistic, self._key)
+        return TailSampler(self.replicates, self._statistic, self._key)
 
     def _is_rare(self, pvalue: float) -> bool:
-        replicates = self._replicates
+        replicates = self.replicates
         return replicates.options.num is None and pvalue < _COMMON and Injections.exist_for(replicates.ratio)
 
-    def _tail(self, threshold: float) -> WeightedSample | None:
-        return self._tails.sample(threshold) if threshold > 1 else None
+    def _tail(self, threshold: float, strongest: float = STRONGEST) -> WeightedSample | None:
+        return self._tails.sample(threshold, strongest) if threshold > 1 else None
 
-    def test(self, observed: float) -> PPPResult:
-        replicates = self._replicates
+    def test(self, observed: float, strongest: float = STRONGEST) -> PPPResult:
+        """The p-value of a T beyond ``strongest`` sigma is only bounded."""
+        replicates = self.replicates
         pvalue, error = tail_probability(self.direct.rows[:, 0], observed)
         precise = error <= replicates.options.wanted_precision * pvalue
-        tail = self._tail(observed) if self._is_rare(pvalue) and not precise else None
+        tail = self._tail(observed, strongest) if self._is_rare(pvalue) and not precise else None
         record = replicates.record()
         if tail is None:
             self.direct.refine(observed)
@@ -87,7 +88,7 @@ class NullDistribution:
 
     def threshold(self, alpha: float) -> float | None:
         """The T that chance exceeds with the probability ``alpha``. None if that is out of reach."""
-        if self._is_rare(10 * alpha):
+        if self._is_rare(alpha):
             # Each step of 2 in T makes a tail about e times rarer.
             guess = critical_value(self.direct.rows[:, 0], _COMMON) + 2 * log(_COMMON / alpha)
             for _ in range(3):

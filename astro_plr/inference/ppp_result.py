@@ -158,9 +158,15 @@ class PPPResult(TwoFitResult):
         return self._table({name: [getattr(self, name)] for name in _SCALARS})
 
     def plot(self, ax: "Axes | None" = None, *, bins: int = 40, **style: Any) -> "Axes":
-        """The null distribution of T, the observed T, and the chi-square curve that a naive test assumes."""
-        from .plots import plot_null_distribution
+        """The null distribution of T, the observed T, and the chi-square curve that a naive test assumes.
 
+        An importance-sampled distribution is shown as the chance of exceeding each T.
+        """
+        from .plots import plot_null_distribution
+        from .tail_plots import plot_tail
+
+        if self.weights is not None:
+            return plot_tail(self, ax, style)
         return plot_null_distribution(self, ax, bins, style)
 
     # The names in Sherpa's get_pvalue_results.

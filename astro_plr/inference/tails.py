@@ -22,7 +22,7 @@ from .replicates import Replicates
 from .runs import Run
 
 # Beyond this many sigma a p-value is too small for a floating-point number.
-_STRONGEST = 36.0
+STRONGEST = 36.0
 _WEAKEST_BOUND = 4.5
 _PLAIN_SHARE = 0.1
 # In sigma. The root of T scatters by 1 about the strength that was injected.
@@ -46,6 +46,7 @@ class WeightedSample:
 class TailSampler:
     def __init__(self, replicates: Replicates, statistic: Statistic, key: tuple[int, ...] = ()) -> None:
         self._replicates, self._statistic, self._key, self._runs = replicates, statistic, key, 0
+        self._samples: dict[float, WeightedSample | None] = {}
         ratio, simulator, rng = (
             replicates.ratio,
             replicates.simulator,
@@ -57,16 +58,17 @@ class TailSampler:
         typical = truths[(((means - means.mean(0)) ** 2) @ self._raw.weights).argmin()]
         self._injections = Injections(ratio, self._raw, typical)
 
-    def sample(self, observed: float) -> WeightedSample | None:
+    def sample(self, observed: float, strongest: float) -> WeightedSample | None:
         """For ``observed`` or, failing that, for a lower threshold. None if the weights cannot be trusted."""
-        strength = min(np.sqrt(observed), _STRONGEST)
-        while not self._injections.affordable(strength):
-            if (strength := 0.9 * strength) < _WEAKEST_BOUND:
+        while not self._injections.affordable(min(strongest, np.sqrt(observed))):
+            if (strongest := 0.9 * strongest) < _WEAKEST_BOUND:
                 return None
-        found = self._sample(observed if strength == np.sqrt(observed) else strength**2)
-        while found is None and (strength := strength / 2) >= _WEAKEST_BOUND:
-            found = self._sample(strength**2)
-        return found
+        threshold = min(observed, strongest**2)
+        while True:
+            if threshold not in self._samples:
+                self._samples[threshold] = self._sample(threshold)
+            if self._samples[threshold] is not None or (threshold := threshold / 3) < _WEAKEST_BOUND**2:
+                return self._samples.get(threshold)
 
     def _run(self, noise: TiltedNoise, threshold: float, with_origins: bool = False) -> Run:
         """Rows of the log weight, and then the statistic's own."""

@@ -16,20 +16,21 @@ from .data import Dataset
 from .hypotheses import Models, build_hypotheses
 
 
+def take(keywords: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: keywords.pop(name) for name in names if name in keywords}
+
+
 def prepare(
     null: "Models | None", alternative: Models, data: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[Hypotheses, Options]:
     """Sort the keywords into those of the data, of the models and of the run."""
     keywords = dict(keywords)
 
-    def take(*names: str) -> dict[str, Any]:
-        return {name: keywords.pop(name) for name in names if name in keywords}
-
-    of_data = take(*signature(Dataset).parameters)
-    of_models = take("priors", "equivalencies", "unknown_scale")
+    of_data = take(keywords, *signature(Dataset).parameters)
+    of_models = take(keywords, "priors", "equivalencies", "unknown_scale")
     if (rng := keywords.pop("rng", None)) is None:
         rng = seed_of_checkpoint(keywords.get("checkpoint"))
-    options = Options(seed_from(rng), **take(*(field.name for field in fields(Options)[1:])))
+    options = Options(seed_from(rng), **take(keywords, *(field.name for field in fields(Options)[1:])))
     if keywords:
         raise TypeError(f"Unknown keyword {next(iter(keywords))!r}.")
     datasets = list(data[0]) if len(data) == 1 and isinstance(data[0], list | tuple) else list(data)
@@ -40,7 +41,7 @@ def prepare(
     return build_hypotheses(null, alternative, datasets, **of_models), options
 
 
-def _required(null: Models) -> Models:
+def required(null: Models) -> Models:
     if null is None:
         raise InputError("The null must be an astropy model, not None.")
     return null
@@ -72,7 +73,7 @@ def ppp_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> 
     >>> ppp_test(continuum, continuum + line, x, counts, rng=1).sigma > 4
     True
     """
-    return calibrate_likelihood_ratio(*prepare(_required(null), alternative, data, keywords))
+    return calibrate_likelihood_ratio(*prepare(required(null), alternative, data, keywords))
 
 
 def plr_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> PLRResult:
@@ -83,7 +84,7 @@ def plr_test(null: Models, alternative: Models, *data: Any, **keywords: Any) -> 
     >>> plr_test(continuum, continuum + line, x, counts, rng=1).plr(0.1) > 0.99
     True
     """
-    return posterior_likelihood_ratio(*prepare(_required(null), alternative, data, keywords))
+    return posterior_likelihood_ratio(*prepare(required(null), alternative, data, keywords))
 
 
 def goodness(model: Models, *data: Any, **keywords: Any) -> PPPResult:

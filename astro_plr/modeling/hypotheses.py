@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import astropy.modeling.core as astropy
+import astropy.units as u
 import numpy as np
 
 from ..core.errors import InputError
@@ -14,6 +15,7 @@ from ..core.model import Axis, Model, Path
 from ..core.noise import Counts
 from ..core.parameters import Parameters
 from ..core.problem import Hypotheses
+from ..core.spectrum import Sightline, Spectrum
 from ..core.statistics import ChiSquare, Poisson
 from ..fitting.reduction import with_estimated_scale, without_idle_parameters
 from .data import Dataset
@@ -67,7 +69,10 @@ def build_hypotheses(
     full = translate(alternatives, described[1])
     reduced = full if null is None else without_idle_parameters(translate(nulls, described[0]))
     labels = {names[slot]: label for slot, (label, _) in free[0].items()}
-    hypotheses = Hypotheses(reduced, full, likelihood, _axes(measurements, translators), labels)
+    axes = _axes(measurements, translators)
+    hypotheses = Hypotheses(
+        reduced, full, likelihood, axes, labels, _spectrum(measurements, reduced, full, axes)
+    )
     return (
         replace(hypotheses, likelihood=with_estimated_scale(reduced, likelihood))
         if unknown_scale
@@ -113,6 +118,23 @@ def _likelihood(measurements: Sequence[Measurement], unknown_scale: bool, whole_
     if whole_counts and not any(part.counts.any() for part in counted):
         raise InputError("There are no counts in the unmasked data.")
     return Likelihood("cstat", Poisson(), parts)
+
+
+def _spectrum(
+    measurements: Sequence[Measurement], null: Model, alternative: Model, axes: Sequence[Axis]
+) -> Spectrum | None:
+    units = {(own.data.coordinate_units, own.data.unit) for own in measurements}
+    if len(units) > 1 or not axes or len(measurements[0].grid) > 1:
+        return None
+    (((x_unit,), unit),) = units
+    sightlines = tuple(
+        Sightline(tuple(own.grid), np.ones(len(own.grid[0])), path, path.source, other.source)
+        for own, path, other in zip(measurements, null.paths, alternative.paths, strict=True)
+    )
+    is_spectral = x_unit is not None and x_unit.is_equivalent(u.m, u.spectral())
+    flux_unit = str((unit or u.one) * (x_unit or u.one))
+    is_wavelength = x_unit.is_equivalent(u.m) if is_spectral else None
+    return Spectrum(sightlines, axes[0], is_wavelength, str(x_unit or ""), flux_unit, True)
 
 
 def _axes(measurements: Sequence[Measurement], translators: Sequence[Translator]) -> tuple[Axis, ...]:

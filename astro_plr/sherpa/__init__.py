@@ -15,6 +15,7 @@ from ..sampling.adapter import SAMPLERS
 from .commands import calc_goodness, calc_plr, calc_ppp, get_plr_results, get_ppp_results
 from .plotting import plot_plr, plot_ppp
 from .sampler import SherpaSampler
+from .searches import calc_upper_limit, search_lines
 from .statistics import PLRStat, PPPStat
 
 SAMPLERS["sherpa"] = SherpaSampler
@@ -25,8 +26,10 @@ __all__ = [
     "calc_goodness",
     "calc_plr",
     "calc_ppp",
+    "calc_upper_limit",
     "get_plr_results",
     "get_ppp_results",
     "plot_plr",
     "plot_ppp",
+    "search_lines",
 ]

@@ -11,11 +11,12 @@ from sherpa.instrument import ConvolutionModel
 from sherpa.models.model import ArithmeticConstantModel, BinaryOpModel, UnaryOpModel
 
 from ..core.arrays import Array
-from ..core.model import Component, Expression, Model, Path, Product, Sum
+from ..core.model import Component, Expression, Fold, Model, Path, Product, Sum
 from . import private
 from .bins import Bins
 from .instruments import Stage
 from .parameters import ParameterBook
+from .xspec_state import carrying_state
 
 RESPONSES = (RSPModel, ARFModel, RMFModel, MultiResponseSumModel, PileupRMFModel)
 
@@ -36,6 +37,7 @@ class Translator:
         self._bins, self._book = all_bins, book
         self._stages = [self._outermost(bins) for bins in all_bins]
         self._components: dict[Hashable, Component] = {}
+        self._by_fold: dict[Fold, Stage] = {}
 
     @staticmethod
     def _outermost(bins: Bins) -> Stage:
@@ -46,10 +48,9 @@ class Translator:
         size, paths, start = sum(bins.size for bins in self._bins), [], 0
         for bins, stage, model in zip(self._bins, self._stages, full_models, strict=True):
             whole = [Path(self._component(model, stage), stage.fold, start, start + bins.size)]
-            parts = [
-                Path(source, inner.fold, start, start + bins.size)
-                for source, inner in self._walk(model, stage)
-            ]
+            walked = list(self._walk(model, stage))
+            parts = [Path(source, inner.fold, start, start + bins.size) for source, inner in walked]
+            self._by_fold |= {inner.fold: inner for _, inner in walked}
             with np.errstate(all="ignore"):
                 ours, sherpas = (
                     Model(name, parameters, tuple(p), size).predict(parameters.values[None])
@@ -66,6 +67,11 @@ class Translator:
             paths += parts if agree else whole
             start += bins.size
         return Model(name, parameters, tuple(paths), size)
+
+    def behind(self, path: Path, *sources: models.Model) -> tuple[tuple[Array, ...], list[Expression]]:
+        """The grid on which a translated path is evaluated, and some source models on it."""
+        stage = self._by_fold[path.fold]
+        return stage.grid, [self._expression(source, stage) for source in sources]
 
     def _walk(self, model: models.Model, stage: Stage) -> Iterator[tuple[Expression, Stage]]:
         """Peel off the linear stages, outermost first."""
@@ -134,6 +140,6 @@ class Translator:
                 # Sherpa's cache hashes the whole grid at each call, which takes longer than most models.
                 model.cache = 0
             self._components[key] = Component(
-                model.name, self._book.describe(free).names, function, stage.size
+                model.name, self._book.describe(free).names, carrying_state(model, function), stage.size
             )
         return self._components[key]

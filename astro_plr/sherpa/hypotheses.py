@@ -6,6 +6,7 @@ Everything is copied first, so nothing that happens later can reach the caller's
 import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, compress
 from typing import Any, TypeAlias
 
 from sherpa.astro.instrument import PileupResponse1D, Response1D
@@ -24,6 +25,7 @@ from .expressions import RESPONSES, Translator, contains
 from .likelihood import likelihood_of
 from .parameters import ParameterBook
 from .private import Id, Part
+from .sightlines import Marker, spectrum_of
 
 Source: TypeAlias = Model | str | Mapping[Id, Model | str]
 
@@ -62,8 +64,9 @@ def build_hypotheses(
     otherids: Iterable[Id] = (),
     priors: Mapping[Any, Any] | None = None,
     stat: Stat | None = None,
+    spectral: bool = False,
 ) -> Hypotheses:
-    """A model of None, or a statistic of None, is the session's own."""
+    """A model of None, or a statistic of None, is the session's own. ``spectral`` asks for the spectrum too."""
     ids = _data_ids(session, id, otherids, (null, alternative))
     sources = [_by_id(session, null, ids, "null"), _by_id(session, alternative, ids, "alternative")]
     priors = _checked(priors)
@@ -71,13 +74,23 @@ def build_hypotheses(
         session, ids, (sources, conv_model, list(priors))
     )
     with SherpaVerbosity(logging.ERROR):
+        marker = Marker()
+        spectral = spectral and not any(
+            contains(model, RESPONSES) for by_id in sources for model in by_id.values()
+        )
+        marked = [{id: model + marker for id, model in sources[0].items()}] if spectral else []
         try:
-            parts = [_fitted_parts(scratch, by_id, conv_model) for by_id in sources]
+            parts = [_fitted_parts(scratch, by_id, conv_model) for by_id in (*sources, *marked)]
         except SherpaErr as error:
             raise InputError(f"Sherpa cannot fit these models to the data: {error}") from error
         distributions = zip(keys, priors.values(), strict=True)
         return _assemble(
-            stat or session.get_stat(), parts, list(map(_name, sources)), session.list_priors(), distributions
+            stat or session.get_stat(),
+            parts,
+            list(map(_name, sources)),
+            session.list_priors(),
+            distributions,
+            sources,
         )
 
 
@@ -116,19 +129,22 @@ def _assemble(
     names: list[str],
     densities: Mapping[str, Any],
     distributions: Iterable[tuple[Any, Any]],
+    sources: Sequence[Mapping[Id, Model]] = (),
 ) -> Hypotheses:
+    """``parts`` are those of the null, of the alternative, and perhaps of the null with a marker."""
     all_bins = [Bins.of(label, data) for label, data, _, _ in parts[0]]
     likelihood = likelihood_of(stat, all_bins)
     full_models = [[model for _, _, model, _ in own] for own in parts]
-    book = ParameterBook(full_models[0] + full_models[1])
+    book = ParameterBook([model for own in full_models for model in own])
     book.set_priors(densities, distributions)
-    null, alternative = map(Translator(all_bins, book).translate, names, full_models)
-    return Hypotheses(
-        null,
-        alternative,
-        likelihood,
-        data_axes(all_bins, [not is_background for *_, is_background in parts[0]]),
-    )
+    translator, is_source = Translator(all_bins, book), [not is_background for *_, is_background in parts[0]]
+    null, alternative, *marked = map(translator.translate, [*names, "marked"], full_models)
+    axes, spectrum = data_axes(all_bins, is_source), None
+    if marked:
+        starts = accumulate((bins.size for bins in all_bins), initial=0)
+        own = zip(compress(all_bins, is_source), *(by_id.values() for by_id in sources), strict=True)
+        spectrum = spectrum_of(translator, marked[0], list(own), list(compress(starts, is_source)), axes)
+    return Hypotheses(null, alternative, likelihood, axes, spectrum=spectrum)
 
 
 def _data_ids(

@@ -1,5 +1,10 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 from sherpa.astro import ui
+
+from astro_plr.sherpa import calc_ppp
 
 from .. import setups
 from .checks import assert_sherpa_agrees, run
@@ -42,3 +47,14 @@ def test_workers_see_the_sessions_abundances():
         assert run(null, alternative, num=1500) == run(null, alternative, num=1500, numcores=2)
     finally:
         ui.set_xsabund(previous)
+
+
+def test_an_executor_uses_the_sessions_abundances():
+    models, before = setups.xspec_continuum(), ui.get_xsabund()
+    ui.set_xsabund("wilm")
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            remote = calc_ppp(*models, num=600, rng=1, executor=pool)
+        assert remote == calc_ppp(*models, num=600, rng=1, numcores=1)
+    finally:
+        ui.set_xsabund(before)

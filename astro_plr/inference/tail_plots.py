@@ -1,0 +1,48 @@
+"""The figure of an importance-sampled null distribution."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from .ppp_result import PPPResult
+
+_LARGEST_ERROR_SHOWN = 0.4
+
+
+def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes:
+    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    style.pop("ylog", None)
+    xlog, reached, dof = (
+        style.pop("xlog", False),
+        result.settings["tail_threshold"],
+        result.degrees_of_freedom,
+    )
+    values = np.linspace(0, 1.15 * reached, 300)[1:]
+    chances, errors = np.array([result.tail(value) for value in values]).T
+    # Between the plain replicates and the injected ones there may be too few to say.
+    chances[errors > _LARGEST_ERROR_SHOWN * chances] = np.nan
+    style.setdefault("label", f"{result.num:,} weighted simulations of the null")
+    (line,) = ax.plot(values, chances, **style)
+    ax.fill_between(
+        values, chances - errors, chances + errors, color=line.get_color(), alpha=0.3, linewidth=0
+    )
+    ax.plot(
+        values, stats.chi2(dof).sf(values), color="0.25", linestyle="--", label=rf"naive $\chi^2_{{{dof}}}$"
+    )
+    relation = (
+        f"< {result.pvalue:.2g}"
+        if result.is_upper_bound
+        else f"= {result.pvalue:.2g} ± {result.pvalue_error:.1g}"
+    )
+    marker = ">" if result.is_upper_bound else "o"
+    ax.plot(
+        reached, result.pvalue, marker, color="C3", label=f"observed T = {result.statistic:.2f}, p {relation}"
+    )
+    ax.set(xscale="log" if xlog else "linear", yscale="log", ylim=(max(result.pvalue**1.2, 1e-305), 2))
+    ax.set(xlabel=r"$T = -2\,\ln\,$GLR", ylabel="chance of exceeding T")
+    ax.set_title(f"{result.alt_model}  against  {result.null_model}", parse_math=False, fontsize="medium")
+    ax.legend(loc="lower left")
+    return ax
