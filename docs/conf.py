@@ -12,6 +12,7 @@ myst_heading_anchors = 3
 default_role = "py:obj"
 
 autodoc_default_options = {"members": True}
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_param = False
@@ -20,3 +21,5 @@ toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = project
+html_static_path = ["_static"]
+html_css_files = ["wide.css"]

@@ -10,6 +10,7 @@ from matplotlib.figure import FigureBase
 from ..core.arrays import Array
 
 _FEWEST_POINTS, _MOST_POINTS = 25, 110
+_MOST_BLOCKS = 48
 _ZOOM_WIDTHS = 6
 
 
@@ -92,20 +93,55 @@ def _plot_spectrum(bins: Mapping[str, Array], top: Axes, bottom: Axes) -> None:
 
 
 def _plot_image(curve: Mapping[str, Any], figure: FigureBase) -> None:
-    (xs, columns), (ys, rows) = (np.unique(curve[name], return_inverse=True) for name in ("x", "y"))
-    panels = {name: curve[name] for name in ("data", "null", "alternative")}
-    panels["(data - null) / error"] = (curve["data"] - curve["null"]) / curve["error"]
-    reach = np.abs(panels["(data - null) / error"]).max()
-    for ax, (name, values) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
-        scale: dict[str, Any] = {"vmin": curve["data"].min(), "vmax": curve["data"].max()}
-        if name not in curve:
-            scale = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
-        if len(xs) * len(ys) > 20 * len(values):
-            shown: Any = ax.scatter(curve["x"], curve["y"], c=values, s=8, **scale)
-        else:
-            image = np.full((len(ys), len(xs)), np.nan)
-            image[rows, columns] = values
-            shown = ax.pcolormesh(xs, ys, image, rasterized=True, **scale)
-        figure.colorbar(shown, ax=ax)
-        ax.set_title(name, fontsize="medium")
-        ax.set(xlabel="x", ylabel="y")
+    """The whole field's residuals in blocks, and the data and the fits where those differ most."""
+    x, y, data, null, error = (curve[name] for name in ("x", "y", "data", "null", "error"))
+    axes = figure.subplot_mosaic(
+        [["field", "data", "null"], ["field", "alternative", "residual"]], width_ratios=(3, 2, 2)
+    )
+    _plot_residuals(x, y, data - null, error, axes["field"], "residuals of the null")
+    pull = np.abs(curve["alternative"] - null) / error
+    peak, core = pull.argmax(), (pull >= pull.max() / 2).sum()
+    distance = np.maximum(np.abs(x - x[peak]) / _step(x), np.abs(y - y[peak]) / _step(y))
+    near = distance <= max(3 * np.sqrt(core), 8) + 0.5
+    means = {}
+    for name in ("data", "null", "alternative"):
+        edges, (total, count) = _blocks(x[near], y[near], curve[name][near], np.ones(near.sum()))
+        means[name] = np.ma.masked_where(count == 0, total) / count
+    low, high = min(own.min() for own in means.values()), max(own.max() for own in means.values())
+    for name, mean in means.items():
+        _show(axes[name], edges, mean, name, vmin=low, vmax=high)
+    _plot_residuals(
+        x[near], y[near], (data - curve["alternative"])[near], error[near], axes["residual"], "its residuals"
+    )
+
+
+def _step(places: Array) -> float:
+    return float(np.median(np.diff(distinct))) if len(distinct := np.unique(places)) > 1 else 1.0
+
+
+def _blocks(x: Array, y: Array, *values: Array) -> tuple[list[Array], list[Array]]:
+    """The edges of blocks of whole pixels, and the sums in them."""
+    steps = [_step(own) for own in (x, y)]
+    pixels = np.ceil(
+        max(np.ptp(own) / step + 1 for own, step in zip((x, y), steps, strict=True)) / _MOST_BLOCKS
+    )
+    edges = [
+        np.arange(own.min() - step / 2, own.max() + pixels * step, pixels * step)
+        for own, step in zip((x, y), steps, strict=True)
+    ]
+    return edges, [np.histogram2d(x, y, edges, weights=own)[0].T for own in values]
+
+
+def _plot_residuals(x: Array, y: Array, residuals: Array, errors: Array, ax: Axes, title: str) -> None:
+    edges, (total, variance) = _blocks(x, y, residuals, errors**2)
+    pulls = np.ma.masked_where(variance == 0, total) / np.sqrt(variance)
+    reach = max(np.abs(pulls).max(), 3)
+    _show(ax, edges, pulls, rf"{title} ($\sigma$)", cmap="RdBu_r", vmin=-reach, vmax=reach)
+
+
+def _show(ax: Axes, edges: list[Array], image: Array, title: str, **style: Any) -> None:
+    ax.figure.colorbar(
+        ax.pcolormesh(*edges, image, rasterized=True, **style), cax=ax.inset_axes((1.04, 0, 0.05, 1))
+    )
+    ax.set_title(title, fontsize="medium")
+    ax.set_box_aspect(np.clip(len(edges[1]) / len(edges[0]), 0.3, 3))

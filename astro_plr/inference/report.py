@@ -46,7 +46,7 @@ def overview(result: Result) -> Figure:
     if not (isinstance(result, PPPResult | PLRResult) and result.curves):
         return own_figure(result)
     shown = range(min(len(result.curves), _MOST_IN_OVERVIEW))
-    figure = Figure((14, max(4.4 * len(shown), 6 * isinstance(result, PLRResult))), layout="constrained")
+    figure = Figure((13, max(4.2 * len(shown), 6 * isinstance(result, PLRResult))), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(3, 2)).flat
     plot_fits(result, left, shown)
     if isinstance(result, PLRResult):

@@ -14,7 +14,8 @@ from ..core.noise import check_finite
 
 def _plain(values: Any) -> tuple[Array, u.UnitBase | None, Mask]:
     """Numbers, unit and mask of an array, a Quantity, a table column or any masked form of them."""
-    mask = getattr(values, "mask", None)
+    # In pandas, mask is a method.
+    mask = None if callable(mask := getattr(values, "mask", None)) else mask
     unmasked = getattr(values, "unmasked", values)
     try:
         numbers = np.array(np.ma.getdata(unmasked), float, subok=False)
@@ -143,7 +144,10 @@ class Dataset:
                     f"An {type(uncertainty).__name__} does not say whether it is a variance."
                 ) from error
             uncertainty = deviations.array if deviations.unit is None else deviations.quantity
-        errors, masked = self._in_unit(uncertainty, self.unit, "the uncertainty")
+        # The error of an AB magnitude is a plain magnitude.
+        is_plain = getattr(uncertainty, "unit", None) != self.unit
+        unit = getattr(self.unit, "function_unit", self.unit) if is_plain else self.unit
+        errors, masked = self._in_unit(uncertainty, unit, "the uncertainty")
         errors = self._like_values(errors, "The uncertainty")
         self.masked = self.masked | masked | np.isposinf(errors)
         if (bad := np.argwhere(~(errors > 0) & ~self.masked)).size:

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import Fitter
 
+_NOT_NEEDED = ("acc", "epsilon", "estimate_jacobian")
+
 
 class _Fitter(Fitter):
     supported_constraints: ClassVar[list[str]] = ["fixed", "tied", "bounds"]
@@ -18,20 +20,29 @@ class _Fitter(Fitter):
     def __call__(
         self,
         model: Model,
-        *data: Any,
+        x: Any,
+        y: Any = None,
+        z: Any = None,
         weights: Any = None,
         maxiter: int | None = None,
+        *,
+        filter_non_finite: bool = False,
         inplace: bool = False,
         **keywords: Any,
     ) -> Model:
         """Fit ``model`` to ``(x, y)``, ``(x, y, z)`` or a spectrum, and return a fitted copy.
 
-        ``weights`` are inverse uncertainties, and 0 leaves a value out. ``maxiter`` is accepted because
-        other packages pass it; the fit runs until it has converged. Other keywords are those of `Dataset`.
-        ``fit_info["param_cov"]`` is the covariance of the free parameters.
+        ``weights`` are inverse uncertainties, and 0 leaves a value out, as ``filter_non_finite`` does a NaN.
+        astropy's ``maxiter``, ``acc``, ``epsilon`` and ``estimate_jacobian`` are accepted and not needed: the fit
+        runs until it has converged. Other keywords are those of `Dataset`. ``fit_info["param_cov"]`` is the
+        covariance of the free parameters.
         """
         from . import fitting
 
+        data = tuple(own for own in (x, y, z) if own is not None)
+        keywords = {name: value for name, value in keywords.items() if name not in _NOT_NEEDED}
+        if filter_non_finite:
+            keywords["mask"] = fitting.not_finite(data[-1], weights) | keywords.get("mask", False)
         outcome = self._fit(fitting, model, data, weights, keywords)
         fitted, self.fit_info = fitting.apply(outcome, model, data, inplace)
         return fitted

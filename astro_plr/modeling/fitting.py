@@ -7,9 +7,10 @@ import astropy.units as u
 import numpy as np
 from astropy.modeling.core import CompoundModel, Model
 from astropy.modeling.fitting import Covariance, StandardDeviations
+from astropy.nddata import NDData
 from scipy.optimize import OptimizeResult
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Mask
 from ..fitting.local import minimum_at, posterior_mode
 from ..inference.plr import Analysis
 from ..inference.ppp import calibrate
@@ -27,6 +28,11 @@ class Outcome:
     covariance: Array
     info: dict[str, Any]
     draws: dict[str, Array] = field(default_factory=dict)
+
+
+def not_finite(values: Any, weights: Any) -> Mask:
+    numbers = values.data if isinstance(values, NDData) else values
+    return ~np.isfinite(np.asarray(numbers, float) + np.asarray(0 if weights is None else weights, float))
 
 
 def fit_counts(model: Model, data: tuple[Any, ...], weights: Any, keywords: dict[str, Any]) -> Outcome:

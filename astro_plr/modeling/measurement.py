@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
-from scipy import linalg, signal, sparse
+from scipy import fft, linalg, sparse
 
 from ..core.arrays import Array
 from ..core.errors import InputError
@@ -75,9 +75,16 @@ def _convolution(kernel: Array, shape: tuple[int, ...]) -> Callable[[Array], Arr
             f"The kernel needs {len(shape)} axes of odd length and a positive sum; its shape is {kernel.shape}."
         )
 
+    # What wraps around in a transform of this size lands outside the grid.
+    sizes = [
+        fft.next_fast_len(max(n + k // 2, k), real=True) for n, k in zip(shape, kernel.shape, strict=True)
+    ]
+    inside = (..., *(slice(k // 2, k // 2 + n) for n, k in zip(shape, kernel.shape, strict=True)))
+    transform = fft.rfftn(kernel, sizes)
+
     def convolve(rows: Array) -> Array:
-        axes = tuple(range(1, 1 + len(shape)))
-        return signal.fftconvolve(rows.reshape(-1, *shape), kernel[None], "same", axes).reshape(len(rows), -1)
+        product = fft.rfftn(rows.reshape(-1, *shape), sizes) * transform
+        return fft.irfftn(product, sizes, overwrite_x=True)[inside].reshape(len(rows), -1)
 
     # Dividing by the kernel's share on the grid keeps a flat continuum flat at the edges.
     share = convolve(np.ones((1, *shape)))

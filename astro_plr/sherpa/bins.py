@@ -40,6 +40,11 @@ class Bins:
             if not np.isfinite(grid).all():
                 raise InputError(f"{label} has NaN or infinite coordinates.")
             return cls(label, data, grid, np.arange(len(grid[0])), np.arange(len(grid[0])))
+        for _, rmf in map(data.get_response, data.response_ids):
+            if rmf is not None and rmf.detchans != data.size:
+                raise InputError(
+                    f"{label} has {data.size} channels, but its RMF, {rmf.name}, has {rmf.detchans}."
+                )
         channels = np.arange(data.size)
         if data.grouped and data.quality_filter is not None:
             channels = channels[data.quality_filter]

@@ -44,6 +44,10 @@ class PHAFile:
             data.set_response(
                 io.read_arf(arf) if arf else None if rmf else _flat_area(data), rmf and io.read_rmf(rmf)
             )
+            if not rmf and len(data.get_arf().specresp) != data.size:
+                raise InputError(
+                    f"{self.path} needs an RMF: its ARF does not have one value for each channel."
+                )
             data.units = "energy"
             # Grating files hold a background from each side of the source in columns of their own.
             sides = [data.get_background(id) for id in data.background_ids]
@@ -117,7 +121,11 @@ class PHAFile:
 def _attach(data: DataPHA, background: DataPHA) -> None:
     # Quality 2 says only that the background's own last group is incomplete.
     bad = np.isin(0 if background.quality is None else background.quality, (1, 5))
-    if bad.any() and background.size == data.size:
+    if background.size != data.size:
+        raise InputError(f"{data.name} has {data.size} channels, but its background has {background.size}.")
+    for factor in (background.backscal, background.areascal):
+        bad = bad | (factor is not None and np.less_equal(factor, 0))
+    if bad.any():
         data.quality = np.where(bad, 1, 0 if data.quality is None else data.quality)
     background.grouping, background.quality, background.grouped = data.grouping, data.quality, data.grouped
     data.set_background(background)

@@ -7,7 +7,7 @@ import numpy as np
 from sherpa import stats
 
 from ..core import variances
-from ..core.arrays import Array
+from ..core.arrays import Array, Mask
 from ..core.background import Background
 from ..core.errors import InputError
 from ..core.likelihood import Likelihood
@@ -74,8 +74,20 @@ def _on_off(bins: Bins, stat: stats.Stat) -> Counts:
     ids = getattr(bins.data, "background_ids", ())
     if not ids:
         raise InputError(f"{bins.label} has no background, which wstat needs. Load one, or use cstat.")
+    blind = [_is_dead(bins, own) for own in (bins.data.get_background(ids[0]), bins.data)]
+    if (blind[0] & ~blind[1]).any():
+        raise InputError(
+            f"The background of {bins.label.lower()} has a BACKSCAL or AREASCAL of zero in noticed bin "
+            f"{np.argmax(blind[0] & ~blind[1]) + 1}, so wstat would take the source's background for a line. Ignore "
+            "such bins."
+        )
     # Sherpa's wstat uses only the first background.
     return Counts(counts, [_background(bins, ids[0], 1)])
+
+
+def _is_dead(bins: Bins, spectrum: Any) -> Mask:
+    factors = [1 if factor is None else factor for factor in (spectrum.backscal, spectrum.areascal)]
+    return bins.reduce(np.maximum, np.minimum(*factors)) <= 0
 
 
 def _acceptance(bins: Bins, spectrum: Any) -> Array:

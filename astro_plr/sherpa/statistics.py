@@ -160,7 +160,9 @@ def _leaves(model: Model) -> list[Model]:
 
 
 class PLRStat(_NullStatistic):
-    """2 ln LR: the ``base`` statistic of the fitted model, less its minimum under ``null_model``.
+    """PLRStat(null_model, base="cstat", *, session=None)
+
+    2 ln LR: the ``base`` statistic of the fitted model, less its minimum under ``null_model``.
 
     ``fit()`` finds the usual best fit and reports 2 ln GLR, ``get_draws`` gives a chain of 2 ln LR, and
     ``calc_plr()`` needs no arguments. ``base`` is cstat, cash, wstat or a chi-square, by name or as an object.
@@ -200,7 +202,9 @@ class PLRStat(_NullStatistic):
 
 
 class PPPStat(_NullStatistic):
-    """The ``base`` statistic, whose Q-value is the calibrated p-value of the fitted model against ``null_model``.
+    """PPPStat(null_model=None, base="cstat", *, session=None, **options)
+
+    The ``base`` statistic, whose Q-value is the calibrated p-value of the fitted model against ``null_model``.
 
     With no null it is the posterior-predictive goodness of fit. The calibration is made when a Q-value is first
     needed, and again when the data, the filter or the models change; ``result`` is the latest. The ``options``

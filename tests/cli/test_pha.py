@@ -87,6 +87,26 @@ def test_a_bad_background_channel_is_left_out(outcome):
     assert outcome({"COUNTS": COUNTS}, BACKFILE="b.pha") == pytest.approx(expected)
 
 
+def test_a_dead_background_channel_is_not_a_line(outcome):
+    dead = np.arange(CHANNELS) == 30
+    expected = outcome({"COUNTS": COUNTS, "QUALITY": np.int16(dead)}, BACKFILE="b.pha")
+    write_spectrum("b.pha", {"COUNTS": BACKGROUND * ~dead, "AREASCAL": 1.0 - dead}, BACKSCAL=4.0)
+    assert outcome({"COUNTS": COUNTS}, BACKFILE="b.pha") == pytest.approx(expected)
+    ui.clean()
+    ui.load_pha("a.pha")
+    ui.set_stat("wstat")
+    null = setups.power_law()
+    with pytest.raises(astro_plr.InputError, match="AREASCAL of zero in noticed bin 31"):
+        calc_ppp(null, null + setups.gaussian(), session=ui._session)
+
+
+def test_files_with_other_channels_than_the_spectrum(outcome, refused):
+    write_spectrum("a.pha", {"COUNTS": COUNTS[:100]})
+    assert "100 channels, but its RMF" in refused("line", "a.pha")
+    assert "100 channels, but its background" in refused("line", "a.pha", "--bkg", "b.pha")
+    assert "needs an RMF" in refused("line", "a.pha", "--rmf", "none")
+
+
 def test_grouping_is_kept_unless_asked(outcome):
     grouped = {"COUNTS": COUNTS, "GROUPING": np.tile([1, -1], CHANNELS // 2)}
     assert outcome(grouped) != outcome(grouped, "--ungroup") == outcome({"COUNTS": COUNTS})
