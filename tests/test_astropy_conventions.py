@@ -37,7 +37,7 @@ def test_filter_non_finite():
 
 
 def test_outlier_removal():
-    spiked = np.where(X == X[7], 300, COUNTS)
+    spiked = np.where(X[7] == X, 300, COUNTS)
     fitted, removed = FittingWithOutlierRemoval(PoissonFitter(), sigma_clip, sigma=4)(FLAT, X, spiked)
     assert np.flatnonzero(removed).tolist() == [7]
     assert fitted.amplitude.value == pytest.approx(spiked[~removed].mean(), rel=1e-5)

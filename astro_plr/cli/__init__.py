@@ -43,6 +43,6 @@ def _run(options: Namespace) -> Result:
         from .image import run_image
 
         return run_image(options)
-    from .spectra import run_line
+    from .spectra import run_line, run_search
 
-    return run_line(options)
+    return run_line(options) if options.command == "line" else run_search(options)

@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"astro-plr {version('astro_plr')}")
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
-    for add in (_add_line, _add_image, _add_demo, _add_show):
+    for add in (_add_line, _add_search, _add_image, _add_demo, _add_show):
         add(commands)
     return parser
 
@@ -98,10 +98,13 @@ def _add_line(commands: Any) -> None:
     add = _add_line_options(parser, "emission", "unresolved by the response, or three rows of a table")
     add(
         "--test",
-        choices=("ppp", "plr", "goodness"),
+        choices=("ppp", "plr", "goodness", "limit"),
         default="ppp",
-        help="the calibrated p-value (default); the PLR and Bayes factor; or the continuum's goodness of fit",
+        help="the calibrated p-value (default); the PLR and Bayes factor; the continuum's goodness of fit; or the "
+        "upper limit",
     )
+    add("--alpha", type=_SHARE, help="the false-alarm rate of the test behind an upper limit (default: 0.01)")
+    add("--power", type=_SHARE, help="how often it must detect a line at the limit (default: 0.9)")
     add(
         "--max-amplitude",
         type=_POSITIVE,
@@ -124,6 +127,36 @@ def _add_line(commands: Any) -> None:
         default=0.05,
         help="the false discovery rate of the table (default: %(default)s)",
     )
+    _add_run_options(parser)
+    _add_output_options(parser)
+
+
+def _add_search(commands: Any) -> None:
+    parser = _command(
+        commands,
+        "search",
+        "find all the lines in a spectrum, with global p-values",
+        "FILE...",
+        "9774.pi --band 0.5 7 --plot search.png",
+        "spectrum.fits --sign emission --lines 4959 5007 --velocity -500 500 --axis wavelength",
+    )
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="PHA files or tables, which are fitted jointly"
+    )
+    add = _add_line_options(parser, "both", "from unresolved to 30 times the resolution")
+    add("--alpha", type=_SHARE, help="the global p-value up to which a line is detected (default: 0.05)")
+    add("--max-lines", type=int, metavar="N", help="the most detections to make (default: 10)")
+    add(
+        "--lines",
+        type=number,
+        nargs="+",
+        metavar="X",
+        help="instead of --position, lines at rest that move together",
+    )
+    pair: dict[str, Any] = {"type": number, "nargs": 2, "action": _Range, "metavar": ("LOW", "HIGH")}
+    add("--velocity", help="their range in km/s (default: -3000 3000)", **pair)
+    add("--axis", choices=("wavelength", "energy"), help="what a table's x is, which a velocity needs")
+    _add_spectrum_options(parser)
     _add_run_options(parser)
     _add_output_options(parser)
 

@@ -20,13 +20,13 @@ def note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def given(options: Namespace, *names: str) -> dict[str, Any]:
+    """Those that were not left at their defaults, which are the Python functions'."""
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
 def run_options(options: Namespace) -> dict[str, Any]:
-    """The keywords for a test, without those that were left at their defaults."""
-    given = {
-        name: getattr(options, name, None)
-        for name in ("num", "precision", "numcores", "checkpoint", "progress")
-    }
-    return {name: value for name, value in (given | {"rng": options.seed}).items() if value is not None}
+    return given(options, "num", "precision", "numcores", "checkpoint", "progress") | {"rng": options.seed}
 
 
 def one_line(error: BaseException) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..inference.result import Result
-from .console import quiet_libraries, run_options
+from .console import given, quiet_libraries, run_options
 from .output import deliver
 
 
@@ -52,7 +52,7 @@ def _simulated_line(run: dict[str, Any]) -> Result:
     energy = np.linspace(1, 8, 350)
     continuum = models.PowerLaw1D(200, 1, 1.5, fixed={"x_0": True}, name="continuum")
     bounds = {"amplitude": (0, None), "mean": (1, 8)}
-    line = models.Gaussian1D(7, 6.4, 0.05, fixed={"stddev": True}, bounds=bounds, name="line")
+    line = models.Gaussian1D(12, 6.4, 0.05, fixed={"stddev": True}, bounds=bounds, name="line")
     counts = np.random.default_rng(1).poisson((continuum + line)(energy))
     result = ppp_test(continuum, continuum + line, energy, counts, **run)
     return result.labelled({"x_label": "energy (keV)", "data_label": "counts"}).named(
@@ -64,13 +64,12 @@ def _planet(options: Namespace) -> tuple[str, Result]:
     from ..imaging import detect, simulate_sequence
 
     sequence = simulate_sequence([(45, 20, 1000)], pixel_scale=0.027, rng=options.seed)
-    run = {
-        name: value for name, value in run_options(options).items() if name in ("rng", "numcores", "progress")
-    }
     question = (
         "Is there a planet among the speckles of 30 simulated images? One of flux 1,000 was put at (45, 20)."
     )
-    return question, detect(sequence, **run).named("a simulated star")
+    return question, detect(sequence, rng=options.seed, **given(options, "numcores", "progress")).named(
+        "a simulated star"
+    )
 
 
 def _unused_name(demo: str) -> Path:

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..imaging import ImageSequence, contrast_curve, detect, plr_at
 from ..inference.result import Result
-from .console import note, run_options
+from .console import given, note, run_options
 
 _OF_SEQUENCE = ("center", "pixel_scale", "wavelengths", "axes", "angle_offset", "fwhm", "bad_frames")
 
@@ -14,11 +14,8 @@ _OF_SEQUENCE = ("center", "pixel_scale", "wavelengths", "axes", "angle_offset", 
 def run_image(options: Namespace) -> Result:
     if options.map and (options.at or options.contrast):
         raise InputError("--map is for a search of the field, without --at or --contrast.")
-    given = {name: value for name in _OF_SEQUENCE if (value := getattr(options, name)) is not None}
-    sequence, run = (
-        ImageSequence.read(options.cube, options.angles, options.psf, **given),
-        run_options(options),
-    )
+    sequence = ImageSequence.read(options.cube, options.angles, options.psf, **given(options, *_OF_SEQUENCE))
+    run = run_options(options)
     note(repr(sequence).strip("<>").partition(": ")[2])
     name = options.name or Path(options.cube).name
     if options.at:

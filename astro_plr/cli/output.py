@@ -7,15 +7,18 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..inference.files import replacing
+from ..inference.limit_result import UpperLimitResult
 from ..inference.plr_result import PLRResult
 from ..inference.ppp_result import PPPResult
 from ..inference.result import Result
+from ..inference.search_result import SearchResult
 from ..inference.survey import SurveyResult
 from ..inference.tables import plain, plain_rows
 from .console import note
 
 OUTPUTS = (".fits", ".html", ".tex", ".ecsv", ".csv", ".json")
 PLOTS = (".png", ".pdf", ".svg", ".eps", ".jpg")
+_OF_A_SEARCH = ("statistic", "pvalue", "pvalue_error", "sigma", "is_upper_bound", "num", "alpha", "next_peak")
 
 
 def check_destinations(options: Namespace) -> None:
@@ -80,8 +83,11 @@ def as_json(result: Result) -> str:
     rows, record = plain_rows(table), plain(dict(table.meta))
     if hasattr(result, "write_map"):
         return json.dumps({"candidates": rows})
-    if hasattr(result, "candidates"):
-        return json.dumps({"candidates": plain_rows(result.candidates)} | record)
+    if isinstance(result, SearchResult):
+        strongest = {name: plain(getattr(result, name)) for name in _OF_A_SEARCH}
+        return json.dumps({"candidates": rows} | strongest | record)
+    if isinstance(result, UpperLimitResult):
+        return json.dumps(rows[0] | {"at": result.at, "band": plain_rows(result.band)} | record)
     if isinstance(result, PPPResult | PLRResult):
         return json.dumps(rows[0] | record)
     return json.dumps({"spectra" if isinstance(result, SurveyResult) else "rows": rows} | record)

@@ -16,7 +16,7 @@ from ..inference.result import Result
 from ..inference.survey import SurveyResult
 from ..modeling.data import Dataset
 from ..modeling.spectra import TableSpectra
-from .console import FAULTS, note, one_line, run_options
+from .console import FAULTS, given, note, one_line, run_options
 from .tables import is_fits, read_spectrum
 
 _FEWEST_ROWS = 5
@@ -27,9 +27,9 @@ def run_line(options: Namespace) -> Result:
     paths = [*options.files, *(_listed(options.list) if options.list else ())]
     if not paths:
         raise InputError("Give a spectrum, or a --list of them.")
-    rows = options.row if options.row and len(options.row) == len(paths) else [None] * len(paths)
-    if len({(Path(path).resolve(), row) for path, row in zip(paths, rows, strict=True)}) < len(paths):
-        raise InputError("A spectrum is given twice.")
+    _refuse_repeats(paths, options)
+    if options.test != "limit" and given(options, "alpha", "power"):
+        raise InputError("--alpha and --power are for --test limit.")
     if options.test == "plr" and (options.num or options.precision or options.checkpoint):
         raise InputError("--test plr simulates nothing, so it takes no --num, --precision or --checkpoint.")
     separate = options.each or options.list or (len(paths) > 1 and not _are_of_one_object(paths))
@@ -41,7 +41,7 @@ def run_line(options: Namespace) -> Result:
         raise InputError("--checkpoint takes one spectrum, or several with --joint.")
     options.seed = seed_from(options.seed)
     results: dict[str, Any] = {}
-    for index, (path, row) in enumerate(zip(paths, rows, strict=True)):
+    for index, (path, row) in enumerate(zip(paths, _rows(paths, options), strict=True)):
         name = path if row is None else f"{path}, row {row}"
         note(f"[{index + 1}/{len(paths)}] {name}")
         try:
@@ -52,10 +52,29 @@ def run_line(options: Namespace) -> Result:
     return SurveyResult.of(results, options.fdr)
 
 
+def run_search(options: Namespace) -> Result:
+    _refuse_repeats(options.files, options)
+    spectra = _load(options.files, options, 0)
+    wanted = given(options, "position", "fwhm", "sign", "lines", "velocity", "axis", "alpha", "max_lines")
+    result = spectra.run("search", _continuum(spectra, options), **wanted, **run_options(options))
+    return _labelled(result, spectra, options.files, options)
+
+
+def _refuse_repeats(paths: Sequence[str], options: Namespace) -> None:
+    if len(
+        {(Path(path).resolve(), row) for path, row in zip(paths, _rows(paths, options), strict=True)}
+    ) < len(paths):
+        raise InputError("A spectrum is given twice.")
+
+
+def _rows(paths: Sequence[str], options: Namespace) -> list[int | None]:
+    return options.row if options.row and len(options.row) == len(paths) else [None] * len(paths)
+
+
 def _test_line(paths: Sequence[str], options: Namespace, index: int = 0) -> Any:
     spectra = _load(paths, options, index)
     null = _continuum(spectra, options)
-    run = run_options(options)
+    run = run_options(options) | given(options, "alpha", "power")
     if options.test == "goodness":
         return _labelled(spectra.run("goodness", null, **run), spectra, paths, options)
     most = options.max_amplitude or np.inf
@@ -83,8 +102,7 @@ def _position(spectra: Any, options: Namespace) -> list[float]:
 
 
 def _labelled(result: Any, spectra: Any, paths: Sequence[str], options: Namespace) -> Any:
-    if hasattr(result, "labelled"):
-        result = result.labelled(*spectra.labels)
+    result = result.labelled(*spectra.labels)
     files = ", ".join(Path(path).name for path in paths)
     objects = ", ".join(dict.fromkeys(filter(None, map(_pha_object, paths))))
     return result.named(options.name or (f"{objects} ({files})" if objects else files), band=spectra.band)
@@ -135,10 +153,10 @@ def _load(paths: Sequence[str], options: Namespace, first: int) -> Any:
     from ..sherpa.spectra import PHASpectra
 
     def own(name: str, index: int) -> Any:
-        given = getattr(options, name) or [None]
-        if len(given) not in (1, len(options.files)):
+        values = getattr(options, name) or [None]
+        if len(values) not in (1, len(options.files)):
             raise InputError(f"--{name} takes one value, or one for each spectrum.")
-        return given[index if len(given) > 1 else 0]
+        return values[index if len(values) > 1 else 0]
 
     files = [
         PHAFile(path, *(own(name, index) for name in ("arf", "rmf", "bkg", "row")))

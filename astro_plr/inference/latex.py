@@ -28,6 +28,8 @@ _HEADINGS = {
     "pvalue_error": "error of $p$",
     "pvalue_local": "local $p$",
     "pvalue_global": "global $p$",
+    "pvalue_global_error": "error of global $p$",
+    "fwhm": "FWHM",
     "qvalue": "$q$",
     "sigma": r"$\sigma$",
     "sigma_local": r"local $\sigma$",

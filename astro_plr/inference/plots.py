@@ -24,25 +24,23 @@ _PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
 
 def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style: dict[str, Any]) -> Axes:
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
-    # An importance-sampled tail is far too low to see on a linear scale.
-    xlog, ylog = style.pop("xlog", False), style.pop("ylog", result.weights is not None)
-    fitted = np.isfinite(result.null_distribution)
-    values, weights = (
-        result.null_distribution[fitted],
-        None if result.weights is None else result.weights[fitted],
-    )
+    xlog, ylog = style.pop("xlog", False), style.pop("ylog", False)
+    values = result.null_distribution[np.isfinite(result.null_distribution)]
     dof, observed = result.degrees_of_freedom, result.statistic
     is_ratio = result.statistic_name == "T"
     low, high = (values.min(initial=0), values.max(initial=dof)) if is_ratio else (values.min(), values.max())
     # A T far beyond the replicates would squeeze them into one bar, so it is pointed at instead.
     in_view = low - 2 * (high - low) <= observed <= high + 2 * (high - low)
-    density, edges = np.histogram(values, bins, range=(low, high), weights=weights)
+    density, edges = np.histogram(values, bins, range=(low, high))
     density = density / (result.num * np.diff(edges))
-    kind = "simulations of the null" if weights is None else "weighted simulations"
-    defaults: dict[str, Any] = {"fill": True, "alpha": 0.6, "label": f"{result.num:,} {kind}"}
+    defaults: dict[str, Any] = {
+        "fill": True,
+        "alpha": 0.6,
+        "label": f"{result.num:,} simulations of the null",
+    }
     ax.stairs(density, edges, **(defaults | style))
 
-    tallest, lowest = density.max(), density[density > 0].min(initial=density.max()) / 3
+    tallest = density.max()
     if is_ratio:
         naive, curve = stats.chi2(dof), np.linspace(0, max(high, observed * in_view), 400)[1:]
         label = rf"naive $\chi^2_{{{dof}}}$, which would give p = {naive.sf(observed):.2g}"
@@ -68,7 +66,7 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
         )
 
     ax.set(xscale="log" if xlog else "linear", yscale="log" if ylog else "linear")
-    ax.set_ylim((lowest, tallest * (tallest / lowest) ** 0.3) if ylog else (0, 1.4 * tallest))
+    ax.set_ylim(None if ylog else 0, 1.4 * tallest)
     ax.set(xlabel=r"$T = -2\,\ln\,$GLR" if is_ratio else result.statistic_name, ylabel="probability density")
     ax.set_title(_title(result), **_PLAIN_TEXT)
     ax.legend(loc="upper right" if is_ratio else "best")

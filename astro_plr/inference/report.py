@@ -13,6 +13,7 @@ from .plots import plot_fits, plot_plr
 from .plr_result import PLRResult
 from .ppp_result import PPPResult
 from .result import Result
+from .search_result import SearchResult
 from .tables import shown_columns, text_rows
 
 _MOST_IN_OVERVIEW = 3
@@ -43,7 +44,7 @@ def own_figure(result: Result) -> Figure:
 
 def overview(result: Result) -> Figure:
     """The fits beside the calibration, where a result has both."""
-    if not (isinstance(result, PPPResult | PLRResult) and result.curves):
+    if not (isinstance(result, PPPResult | PLRResult | SearchResult) and result.curves):
         return own_figure(result)
     shown = range(min(len(result.curves), _MOST_IN_OVERVIEW))
     figure = Figure((13, max(4.2 * len(shown), 6 * isinstance(result, PLRResult))), layout="constrained")
@@ -78,15 +79,16 @@ def _sections(result: Result) -> Iterator[str]:
             '<p class="note">Error bars are the scatter that the null predicts. Neighbouring bins may be added up, '
             "and a background subtracted, for display only.</p>"
         )
-    yield f"<h2>{'Calibration' if isinstance(result, PPPResult) else 'Figure'}</h2>"
+    yield f"<h2>{'Calibration' if isinstance(result, PPPResult | SearchResult) else 'Figure'}</h2>"
     yield _picture(own_figure(result), result.title)
-    yield "<h2>Table</h2>"
-    yield _table(result.to_table())
+    if len(table := result.to_table()):
+        yield "<h2>Table</h2>"
+        yield _table(table)
     if result.references:
         yield "<h2>Papers to cite</h2>"
         yield f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in result.references)}</ul>"
     yield "<h2>Record of the run</h2>"
-    record = ((name.replace("_", " "), _words(value)) for name, value in result.to_table().meta.items())
+    record = ((name.replace("_", " "), _words(value)) for name, value in table.meta.items())
     yield f'<div class="small">{_labelled((name, text) for name, text in record if text)}</div>'
 
 

@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from astropy.table import QTable
 
+_BOUNDS = {
+    "is_upper_bound": {"pvalue": "<", "pvalue_global": "<", "qvalue": "<", "sigma": ">"},
+    "local_is_upper_bound": {"pvalue_local": "<"},
+}
+
 
 def plain_rows(table: "QTable") -> list[dict[str, Any]]:
     """Each row in Python's own types, without units. What is masked or not finite is None."""
@@ -40,7 +45,7 @@ def text_rows(table: "QTable") -> list[dict[str, str]]:
     """Formatted cells, in which a p-value that is only a bound says so."""
     rows = []
     for row in plain_rows(table):
-        signs = {"pvalue": "<", "qvalue": "<", "sigma": ">"} if row.get("is_upper_bound") else {}
+        signs = {name: sign for flag, own in _BOUNDS.items() if row.get(flag) for name, sign in own.items()}
         rows.append(
             {name: signs.get(name, "") + format_cell(row[name], name) for name in shown_columns(table)}
         )
@@ -48,4 +53,4 @@ def text_rows(table: "QTable") -> list[dict[str, str]]:
 
 
 def shown_columns(table: "QTable") -> list[str]:
-    return [name for name in table.colnames if name != "is_upper_bound"]
+    return [name for name in table.colnames if name not in _BOUNDS]

@@ -1,6 +1,6 @@
 """Tabulated spectra set up for a line test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,14 +9,21 @@ from astropy.modeling import models
 from astropy.modeling.core import Model
 
 from ..core.errors import InputError
+from ..core.lines import SIGMA_PER_FWHM
 from ..core.problem import Hypotheses
 from ..inference.selection import best_supported
-from . import commands
+from .commands import goodness, plr_test, ppp_test
 from .data import Dataset
 from .hypotheses import build_hypotheses
+from .searches import search_lines, upper_limit
 
-_COMMANDS = {"ppp": "ppp_test", "plr": "plr_test", "goodness": "goodness"}
-_FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+_COMMANDS: dict[str, Callable[..., Any]] = {
+    "ppp": ppp_test,
+    "plr": plr_test,
+    "goodness": goodness,
+    "limit": upper_limit,
+    "search": search_lines,
+}
 _HIGHEST_DEGREE = 8
 _RANGE_FOR_POWER_LAWS = 1.3
 _OTHER_NAMES = {
@@ -89,13 +96,13 @@ class TableSpectra:
         typical = np.std(data.values[~data.masked]) or 1
         line.amplitude = np.clip(typical if high > 0 else -typical, low, high)
         line.amplitude.bounds = tuple(limit if np.isfinite(limit) else None for limit in amplitude)
-        for parameter, limits in ((line.mean, position), (line.stddev, np.divide(fwhm, _FWHM_PER_SIGMA))):
+        for parameter, limits in ((line.mean, position), (line.stddev, np.multiply(fwhm, SIGMA_PER_FWHM))):
             parameter.value, parameter.fixed = np.mean(limits), bool(limits[0] == limits[-1])
             parameter.bounds = (limits[0], limits[-1])
         return [continuum + line for continuum in continua]
 
     def run(self, test: str, *hypotheses: list[Model], **options: Any) -> Any:
-        command = getattr(commands, _COMMANDS[test])
+        command = _COMMANDS[test]
         return command(*hypotheses, self._datasets, unknown_scale=self._unknown_scale, **options)
 
 

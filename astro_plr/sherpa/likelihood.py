@@ -86,8 +86,8 @@ def _on_off(bins: Bins, stat: stats.Stat) -> Counts:
 
 
 def _is_dead(bins: Bins, spectrum: Any) -> Mask:
-    factors = [1 if factor is None else factor for factor in (spectrum.backscal, spectrum.areascal)]
-    return bins.reduce(np.maximum, np.minimum(*factors)) <= 0
+    backscal, areascal = (1 if own is None else own for own in (spectrum.backscal, spectrum.areascal))
+    return bins.reduce(np.maximum, np.minimum(backscal, areascal)) <= 0
 
 
 def _acceptance(bins: Bins, spectrum: Any) -> Array:

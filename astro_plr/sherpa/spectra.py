@@ -1,6 +1,6 @@
 """PHA files set up for a line test, in a session of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,19 @@ from ..core.errors import InputError
 from ..core.noise import check_counts
 from ..core.problem import Hypotheses
 from ..inference.selection import best_supported
-from . import commands
+from .commands import calc_goodness, calc_plr, calc_ppp
 from .continua import parse_model, smooth_continua
 from .files import PHAFile, is_in_channels, is_net, unresolved_width, useful_band
 from .hypotheses import build_hypotheses
+from .searches import calc_upper_limit, search_lines
 
-_COMMANDS = {"ppp": "calc_ppp", "plr": "calc_plr", "goodness": "calc_goodness"}
+_COMMANDS: dict[str, Callable[..., Any]] = {
+    "ppp": calc_ppp,
+    "plr": calc_plr,
+    "goodness": calc_goodness,
+    "limit": calc_upper_limit,
+    "search": search_lines,
+}
 
 
 class PHASpectra:
@@ -112,7 +119,7 @@ class PHASpectra:
         return build_hypotheses(self.session, *2 * [self._scaled(model, rescale)])
 
     def run(self, test: str, *models: Model, **options: Any) -> Any:
-        command = getattr(commands, _COMMANDS[test])
+        command = _COMMANDS[test]
         return command(
             *(self._scaled(model, self._rescale) for model in models), session=self.session, **options
         )

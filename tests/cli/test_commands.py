@@ -9,7 +9,7 @@ from astropy.table import Table
 
 import astro_plr
 from astro_plr.cli import main
-from astro_plr.modeling import ppp_test
+from astro_plr.modeling import ppp_test, search_lines
 
 X = np.linspace(1, 8, 141)
 LINE = ("--position", 2, 7, "--fwhm", 0.2, "--num", 300)
@@ -65,6 +65,33 @@ def test_other_tests(run):
         run("line", "spectrum.csv", "--test", "goodness", "--continuum", "constant", "--num", 200)["pvalue"]
         < 0.01
     )
+
+
+def test_search_gives_the_numbers_of_python(run):
+    table = save("spectrum.csv", -6)
+    outputs = ("-o", "lines.fits", "-o", "lines.html", "-o", "lines.tex", "--plot", "lines.png")
+    printed = run("search", "spectrum.csv", "--continuum", "linear", "--fwhm", 0.2, "--num", 300, *outputs)
+    found = search_lines(models.Linear1D(), X, table["flux"], uncertainty=1, fwhm=0.2, num=300, rng=1)
+    (line,) = printed["candidates"]
+    for name in ("position", "flux", "statistic", "pvalue_global"):
+        assert line[name] == pytest.approx(float(found.candidates[name][0]), rel=1e-4)
+    assert line["position"] == pytest.approx(5, abs=0.05)
+    assert run("show", "lines.fits") == printed
+    assert "$<0.0033$" in Path("lines.tex").read_text()
+    assert (
+        run("search", "spectrum.csv", "--position", 6, 8, "--num", 300, "-o", "none.tex")["candidates"] == []
+    )
+
+
+def test_upper_limit(run):
+    save("spectrum.csv")
+    printed = run(
+        "line", "spectrum.csv", "--test", "limit", "--position", 5, "--fwhm", 0.2, "-o", "limit.fits"
+    )
+    # z(0.01) + z(0.9) standard errors of the line's height.
+    error = np.exp(-(((X - 5) / 0.085) ** 2)).sum() ** -0.5
+    assert printed["limit"] == pytest.approx((2.326 + 1.282) * error, rel=0.07)
+    assert run("show", "limit.fits", "-o", "limit.html", "-o", "limit.tex") == printed
 
 
 def test_outputs_and_show(run, refused, capfd):

@@ -43,6 +43,14 @@ def test_same_numbers_as_python(run):
     )
 
 
+def test_search_and_upper_limit(outcome, run):
+    write_spectrum("a.pha", {"COUNTS": COUNTS}, BACKFILE="b.pha")
+    (line,) = run("search", "a.pha", "--num", 200, "--alpha", 0.01)["candidates"]
+    assert line["position"] == pytest.approx(4, abs=0.03)
+    limit = run("line", "a.pha", "--test", "limit", "--position", 3.6, "--fwhm", 0.1, "--num", 1000)
+    assert line["flux"] / 4 < limit["flux"] < line["flux"]
+
+
 def test_first_channel_zero(outcome):
     expected = outcome({"COUNTS": COUNTS})
     assert expected[::2] == ("cstat", pytest.approx(4, abs=0.03))
