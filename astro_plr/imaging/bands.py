@@ -8,109 +8,111 @@ that a speckle stays at one sample in all channels. Lengths here are pixels at t
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from ..core import determinant
 from ..core.arrays import Array, Indices
+from .patches import Patches
 from .pixels import Pixels
 from .sequence import ImageSequence
 
-# Each band's upper edge in cycles per FWHM, and its samples along a cell. A tile is two cells by two.
-_BANDS = ((0.3, 3), (0.6, 4), (0.9, 6), (1.6, 8))
-_CELL = 2.0
+Window = tuple[slice, slice]
+WHOLE = (slice(0, None), slice(0, None))
+
+
+class _Design(NamedTuple):
+    """A band's edges in cycles per FWHM, its samples along a cell, and how far its cells are shifted."""
+
+    low: float
+    high: float
+    per_cell: int
+    shift: float
+
+    def power(self, frequency: Array) -> Array:
+        below = np.exp(-((frequency / self.low) ** 4)) if self.low else 0
+        return np.maximum(np.exp(-((frequency / self.high) ** 4)) - below, 1e-14)
+
+
+_BANDS = (
+    _Design(0, 0.3, 3, 0),
+    _Design(0.3, 0.6, 4, 0.5),
+    _Design(0.6, 0.9, 5, 0),
+    _Design(0.9, 1.7, 7, 0.5),
+)
+# In FWHM. A tile is two cells by two.
+_CELL = 1.9
 _FILTER_REACH = 1.7
-# Ψ, as a share of the geometric mean of the eigenvalues of a patch's Gram matrix.
-_RIDGE, _RIDGE_FLOOR = 0.1, 1e-10
 
 
-class Window(NamedTuple):
-    """A rectangle of cells."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
-class Grid:
-    """The cells, and the cosine transform of a frame."""
+class Cosines:
+    """The cosine transform of a frame, as far as the bands need it. ``fwhm`` is at the shortest wavelength."""
 
     def __init__(self, sequence: ImageSequence) -> None:
-        self.magnifications, self.shape = sequence.magnifications, sequence.shape
-        self.fwhm = float(np.median(sequence.fwhm / self.magnifications))
-        self.cell, self.center = _CELL * self.fwhm, sequence.center[::-1]
-        self.edges = [
-            self.cell
-            * np.arange(
-                np.floor(-centre / self.cell + 0.1), np.ceil((size - 1 - centre) / self.cell - 0.1) + 1
-            )
-            for centre, size in zip(self.center, self.shape, strict=True)
-        ]
-        self.whole = Window(0, len(self.edges[0]) - 1, 0, len(self.edges[1]) - 1)
-        self.tiles = np.argwhere(np.ones((self.whole.bottom - 1, self.whole.right - 1)))
-        self.transforms = [
-            self.cosines(np.arange(size, dtype=float), size, _BANDS[-1][0]).T.copy() for size in self.shape
-        ]
+        self.fwhm = float(np.median(sequence.fwhm / sequence.magnifications))
+        self.rows, self.columns = (
+            self.at(np.arange(size, dtype=float), size, _BANDS[-1].high).T.copy() for size in sequence.shape
+        )
 
-    def cosines(self, positions: Array, size: int, edge: float) -> Array:
+    def at(self, positions: Array, size: int, edge: float) -> Array:
         """The orthonormal cosines that a band can pass, at any positions. They are zero off the frame."""
         orders = np.arange(min(size, int(2 * size * _FILTER_REACH * edge / self.fwhm) + 1))
         phase = (positions[..., None] + 0.5) / size
-        return (
-            np.cos(np.pi * orders * phase) * np.sqrt((1 + (orders > 0)) / size) * (np.abs(phase - 0.5) <= 0.5)
-        ).astype(np.float32)
-
-    def tile_centres(self) -> Array:
-        """As x + iy from the star."""
-        return self.edges[1][self.tiles[:, 1] + 1] + 1j * self.edges[0][self.tiles[:, 0] + 1]
+        values = np.cos(np.pi * orders * phase) * np.sqrt((1 + (orders > 0)) / size)
+        return (values * (np.abs(phase - 0.5) <= 0.5)).astype(np.float32)
 
 
 class Band:
-    """``samples`` is (y, x, channel, frame). ``low`` and ``high`` are the band's edges."""
+    """``samples`` is (y, x, channel, frame). Each of the ``tiles`` is the row and column of its first cell."""
 
-    def __init__(self, grid: Grid, pixels: Pixels, low: float, high: float, per_cell: int) -> None:
-        self._per_cell = per_cell = min(per_cell, int(np.ceil(grid.cell - 0.01)))
-        step = grid.cell / per_cell
-        offsets = [own[0] + step * (np.arange(per_cell * (len(own) - 1)) + 0.5) for own in grid.edges]
+    def __init__(self, cosines: Cosines, pixels: Pixels, design: _Design) -> None:
+        sequence, cell = pixels.sequence, _CELL * cosines.fwhm
+        self._per_cell = per_cell = min(design.per_cell, int(np.ceil(cell - 0.01)))
+        star, step = sequence.center[::-1], cell / per_cell
+        self._edges = [
+            cell * _edges(-centre / cell, (size - 1 - centre) / cell, design.shift)
+            for centre, size in zip(star, sequence.shape, strict=True)
+        ]
+        self.tiles = np.argwhere(np.ones([len(own) - 2 for own in self._edges]))
+        self._tapers = [_tapers(len(own) - 2, per_cell) for own in self._edges]
+
+        offsets = [own[0] + step * (np.arange(per_cell * (len(own) - 1)) + 0.5) for own in self._edges]
         places = [
-            centre + np.outer(grid.magnifications, own)
-            for centre, own in zip(grid.center, offsets, strict=True)
+            centre + np.outer(sequence.magnifications, own) for centre, own in zip(star, offsets, strict=True)
         ]
         self._rows, self._columns = (
-            grid.cosines(own, size, high) for own, size in zip(places, grid.shape, strict=True)
+            cosines.at(own, size, design.high) for own, size in zip(places, sequence.shape, strict=True)
         )
         fy, fx = (
             np.arange(own.shape[2]) / (2 * size)
-            for own, size in zip((self._rows, self._columns), grid.shape, strict=True)
+            for own, size in zip((self._rows, self._columns), sequence.shape, strict=True)
         )
-        frequency = np.multiply.outer(grid.magnifications * grid.fwhm, np.hypot(fy[:, None], fx))
-        power = np.exp(-((frequency / high) ** 4)) - (np.exp(-((frequency / low) ** 4)) if low else 0)
-        self._filter = np.sqrt(np.maximum(power, 1e-14)).astype(np.float32)
-        self._independent = min(float(power.sum((1, 2)).max()) / np.prod(grid.shape) * step**2, 1.0)
+        power = design.power(
+            np.multiply.outer(sequence.magnifications * cosines.fwhm, np.hypot(fy[:, None], fx))
+        )
+        self._filter = np.sqrt(power).astype(np.float32)
+        self._independent = min(power.sum((1, 2)).max() / np.prod(sequence.shape) * step**2, 1.0)
 
-        # A sample counts if one of its four nearest pixels has data.
-        near = [
-            [np.clip(end(own), 0, size - 1).astype(np.intp) for end in (np.floor, np.ceil)]
-            for own, size in zip(places, grid.shape, strict=True)
-        ]
-        channels = np.arange(len(pixels.seen))[:, None, None]
-        valid = np.any(
-            [pixels.seen[channels, y[:, :, None], x[:, None]] for y in near[0] for x in near[1]], axis=0
-        )
-        valid &= (self._rows[:, :, :1] > 0) & (self._columns[:, None, :, 0] > 0)
-        self._valid = np.moveaxis(valid, 0, 2)
-        self._rings = (np.hypot(offsets[0][:, None], offsets[1]) / grid.cell + 1e-6).astype(np.intp)
-        self._tapers = [_tapers(len(own) - 2, per_cell) for own in grid.edges]
-        self._order = np.argsort(grid.magnifications, kind="stable")
-        self._whiteners = np.ones((self._rings.max() + 1, 1, 1), np.float32)
+        self._valid = np.moveaxis(pixels.seen_near(*places), 0, 2)
+        self._rings = (np.hypot(offsets[0][:, None], offsets[1]) / cell + 1e-6).astype(np.intp)
+        self._order = np.argsort(sequence.magnifications, kind="stable")
+        self._whiteners: Array = np.ones((self._rings.max() + 1, 1, 1), np.float32)
         self.samples = np.zeros((*self._valid.shape, len(pixels.frames)), np.float32)
 
-    def slices(self, window: Window) -> tuple[slice, slice]:
-        top, bottom, left, right = (self._per_cell * own for own in window)
-        return slice(top, bottom), slice(left, right)
+    def tiles_near(self, points: NDArray[np.complexfloating], reach: float) -> tuple[Indices, Window]:
+        """The tiles centred within reach of any of the points, x + iy from the star, and the samples they span."""
+        centres = self._edges[1][self.tiles[:, 1] + 1] + 1j * self._edges[0][self.tiles[:, 0] + 1]
+        distances = KDTree(np.column_stack([points.real, points.imag])).query(
+            np.column_stack([centres.real, centres.imag])
+        )[0]
+        tiles = self.tiles[distances <= max(reach, distances.min())]
+        rows, columns = (
+            slice(self._per_cell * own.min(), self._per_cell * (own.max() + 2)) for own in tiles.T
+        )
+        return tiles, (rows, columns)
 
-    def sampled(self, spectra: Array, channel: int, window: Window) -> Array:
+    def sampled(self, spectra: Array, channel: int, window: Window = WHOLE) -> Array:
         """(y, x, frame) samples from the frames' cosine transforms."""
-        (rows, columns), kept = self.slices(window), self._filter[channel]
+        (rows, columns), kept = window, self._filter[channel]
         filtered = spectra[:, : kept.shape[0], : kept.shape[1]] * kept
         return np.moveaxis(self._rows[channel, rows] @ filtered @ self._columns[channel, columns].T, 0, 2)
 
@@ -126,25 +128,19 @@ class Band:
 
         Each channel is cleaned with those of shorter wavelength only, since they see all that it sees.
         """
-        channels = self.samples.shape[2]
+        channels, frames = self.samples.shape[2:]
         if channels == 1:
             return
-        whiteners, order = (
-            np.zeros((len(self._whiteners), channels, channels)),
-            np.ix_(self._order, self._order),
-        )
-        shared, found = self._valid.all(2), []
-        for ring in range(len(whiteners)):
-            own = self.samples[shared & (self._rings == ring)]
-            if (count := len(own) * (own.shape[2] - 1) * self._independent) > channels:
-                whiteners[ring][order] = _whitener(own[:, self._order], count)
-                found.append(ring)
-        nearest = np.abs(np.subtract.outer(np.arange(len(whiteners)), found)).argmin(1) if found else None
-        self._whiteners = (
-            whiteners + np.eye(channels) if nearest is None else whiteners[found][nearest]
-        ).astype(np.float32)
+        shared, back, found = self._valid.all(2), np.argsort(self._order), {}
+        for ring in range(len(self._whiteners)):
+            own = self.samples[shared & (self._rings == ring)][:, self._order]
+            if (count := len(own) * (frames - 1) * self._independent) > channels:
+                found[ring] = _whitener(own, count)[np.ix_(back, back)]
+        found = found or {0: np.eye(channels)}
+        nearest = np.abs(np.subtract.outer(np.arange(len(self._whiteners)), list(found))).argmin(1)
+        self._whiteners = np.array(list(found.values()), np.float32)[nearest]
 
-    def patches(self, tiles: Indices, window: Window) -> "Patches":
+    def patches(self, tiles: Indices, window: Window = WHOLE) -> Patches:
         """Of arrays that cover the window."""
         span = np.arange(2 * self._per_cell)
         rows, columns = (self._per_cell * own[:, None] + span for own in tiles.T)
@@ -152,10 +148,10 @@ class Band:
         taper = self._tapers[0][tiles[:, 0], :, None] * self._tapers[1][tiles[:, 1], None]
         weights = (taper[..., None] * self._valid[index]).reshape(len(tiles), len(span) ** 2, -1)
         mixers = np.sqrt(weights)[..., None] * self._whiteners[self._rings[index].reshape(len(tiles), -1)]
-        top, left = (own.start for own in self.slices(window))
-        # Each sample is in four tiles.
-        exponents = (self.samples.shape[3] + self._independent * weights.sum((1, 2), float)) / 4
-        return Patches(rows - top, columns - left, mixers, exponents, (weights > 0).sum((1, 2)))
+        exponents = self._independent * weights.sum((1, 2), float)
+        return Patches(
+            rows - window[0].start, columns - window[1].start, mixers, exponents, (weights > 0).sum((1, 2))
+        )
 
     @property
     def patch_size(self) -> int:
@@ -164,61 +160,14 @@ class Band:
         return 4 * self._per_cell**2 * channels * (frames + channels)
 
 
-class Patches(NamedTuple):
-    """Some tiles of one band. ``mixers`` taper each sample and whiten its channels; ``exponents`` are dof + K."""
-
-    rows: Indices
-    columns: Indices
-    mixers: Array
-    exponents: Array
-    sizes: Indices
-
-    def _cut(self, samples: Array) -> Array:
-        own = samples[self.rows[:, :, None], self.columns[:, None]]
-        return own.reshape(len(own), -1, *own.shape[3:])
-
-    def matrices(self, samples: Array) -> Array:
-        """(tile, sample, frame), less the mean over frames."""
-        own: Array = _mixed(self.mixers, self._cut(samples))
-        own = own.reshape(len(own), -1, own.shape[3]).astype(float)
-        own -= own.mean(2, keepdims=True)
-        return own
-
-    def matrices_by_channel(self, samples: Array) -> Array:
-        """(tile, channel, sample, frame): the `matrices` of each channel's samples alone."""
-        own = self._cut(samples).astype(float)
-        own -= own.mean(3, keepdims=True)
-        products = self.mixers.transpose(0, 3, 1, 2)[..., None] * own.transpose(0, 2, 1, 3)[:, :, :, None]
-        return products.reshape(*products.shape[:2], -1, own.shape[3])
-
-    def ridges(self, grams: Array, frames: int) -> Array:
-        """Ψ for each patch, shaped to divide its Gram matrix."""
-        floor = _RIDGE_FLOOR * np.einsum("tii->t", grams)[:, None, None] + 1e-30
-        ranks = np.clip(self.sizes, 1, frames - 1)
-        return _RIDGE * floor * np.exp(determinant.log_determinant(grams / floor) / ranks)[:, None, None]
-
-    def scores(self, samples: Array) -> Array:
-        """(tile, y, x, channel, frame): the slope of ln L as a source adds light to each sample."""
-        residuals = self.matrices(samples)
-        grams = determinant.gram(residuals)
-        ridges = self.ridges(grams, residuals.shape[2])
-        scores = determinant.score(residuals, grams / ridges) * (self.exponents[:, None, None] / ridges)
-        back = _mixed(
-            self.mixers.swapaxes(2, 3), scores.astype(np.float32).reshape(*self.mixers.shape[:3], -1)
-        )
-        return back.reshape(len(back), self.rows.shape[1], self.columns.shape[1], *back.shape[2:])
-
-
-def make_bands(grid: Grid, pixels: Pixels) -> list[Band]:
+def make_bands(cosines: Cosines, pixels: Pixels) -> list[Band]:
     """Empty bands, without those that the pixels are too coarse to hold."""
-    lows = [0.0, *(high for high, _ in _BANDS[:-1])]
-    return [
-        Band(grid, pixels, low, *own) for low, own in zip(lows, _BANDS, strict=True) if low < grid.fwhm / 2
-    ]
+    return [Band(cosines, pixels, design) for design in _BANDS if design.low < cosines.fwhm / 2]
 
 
-def _mixed(mixers: Array, samples: Array) -> Array:
-    return mixers * samples if mixers.shape[-1] == 1 else mixers @ samples
+def _edges(low: float, high: float, shift: float) -> Array:
+    """Of the unit cells that cover an interval, but for slivers at its ends."""
+    return shift + np.arange(np.floor(low - shift + 0.1), np.ceil(high - shift - 0.1) + 1)
 
 
 def _tapers(tiles: int, per_cell: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.intensities import LogNormalPrior, MeasuredIntensities
+from ..core.intensities import LogNormalPrior
 from ..inference.intensity_plr import IntensityExperiment
 from ..inference.options import Options, RandomSource, seed_from
 from ..inference.plr_result import PLRResult
@@ -19,11 +19,11 @@ from .contrast import detectable_flux
 from .contrast_result import ContrastCurve
 from .detection_result import Detection
 from .field import with_progress
-from .fit import Fit, calibrated_covariance, fit_source
+from .fit import fit_source
 from .model import HierarchicalModel
-from .rings import value_at
-from .search import Found, Search
+from .search import Search
 from .sequence import ImageSequence, Source
+from .sweep import Found
 
 _ALPHA = 0.01
 _MOST_SEPARATIONS = 1000
@@ -80,13 +80,12 @@ def detect(
 def _candidate(
     search: Search, found: Found, sigma: float, prior: LogNormalPrior, run: Options
 ) -> dict[str, Any]:
-    covariance, _ = calibrated_covariance(search.field, found.located, search.scores, search.rings)
-    measurement = _measurement(search, found.measured)
+    measurement = search.measurement(found.measured)
     plr, log_bayes_factor = IntensityExperiment(measurement, prior, run, {}).headline()
     return {
         "x": found.source.x,
         "y": found.source.y,
-        "position_covariance": covariance[-2:, -2:].tolist(),
+        "position_covariance": search.covariance(found.located)[-2:, -2:].tolist(),
         "flux": measurement.observed[0].tolist(),
         "flux_error": np.sqrt(np.diag(measurement.covariance)).tolist(),
         "sigma_local": sigma,
@@ -94,13 +93,6 @@ def _candidate(
         "plr": plr,
         "log_bayes_factor": log_bayes_factor,
     }
-
-
-def _measurement(search: Search, fit: Fit) -> MeasuredIntensities:
-    covariance, dof = calibrated_covariance(search.field, fit, search.scores, search.rings)
-    count, spectra = len(fit.spectra), fit.spectra * search.field.pixels.unit
-    flux = fit.source.flux * search.field.pixels.unit
-    return MeasuredIntensities(flux[None], spectra.T @ covariance[:count, :count] @ spectra, dof)
 
 
 @single_threaded
@@ -129,14 +121,14 @@ def plr_at(
         return model.plr(*_track_pixels(sequence, x, y), prior=prior, rng=rng, **options)
     run = Options(seed_from(rng), **options)
     search = _search(sequence, None, _ALPHA, run)
-    if np.isnan(value_at(search.rings.dof, complex(x, y))):
+    if np.isnan(search.rings.dof_at(complex(x, y))):
         raise InputError(
             f"The noise at x = {x:g}, y = {y:g} cannot be measured: it is too near the star or out of view."
         )
     here = [own.source for own in search.found if abs(own.source.point - complex(x, y)) < sequence.resolution]
     start = Source(x, y, sum((own.flux for own in here), np.zeros(sequence.channels)))
     fit = fit_source(search.field, start, np.eye(sequence.channels), False, here)
-    measurement = _measurement(search, fit)
+    measurement = search.measurement(fit)
     labels = {
         "null_model": "speckles",
         "alt_model": f"speckles + source at ({x:.2f}, {y:.2f})",

@@ -1,4 +1,4 @@
-"""A source's position and flux by maximum likelihood, with errors calibrated on its ring."""
+"""A source's position and flux by maximum likelihood."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -7,17 +7,15 @@ import numpy as np
 
 from ..core import determinant
 from ..core.arrays import Array, chunks
-from .bands import Patches, Window
-from .field import Field, Scores
-from .rings import RING_WIDTH, Rings, value_at
+from .field import Field
+from .patches import Patches
 from .sequence import Source
 
-# In FWHM: how far from the track tiles are used, the longest move, and the step of a numerical slope.
-_REACH, _LONGEST_MOVE, _STENCIL = 3.5, 0.3, 0.08
+# In FWHM: how far from the track tiles are used, and the longest move.
+_REACH, _LONGEST_MOVE = 3.5, 0.3
 _MOST_STEPS = 25
 # In twice the log-likelihood, which is a few times too sharp.
 _SETTLED, _SAFE_STEP = 1.0, 100.0
-_MOST_AZIMUTHS = 240
 
 
 class Fit(NamedTuple):
@@ -48,26 +46,23 @@ class Neighbourhood:
     """The patches along one track. Images are lists with the samples of each band."""
 
     def __init__(self, field: Field, x: float, y: float) -> None:
-        self._field, sequence, grid = field, field.sequence, field.grid
+        self._field, sequence = field, field.sequence
         along_x, along_y = sequence.track(x, y, sequence.frames)
+        offsets = along_x + 1j * along_y - complex(*sequence.center)
         track = np.outer(
-            np.quantile(1 / grid.magnifications, [0, 0.25, 0.5, 0.75, 1]),
-            along_x - sequence.center[0] + 1j * (along_y - sequence.center[1]),
-        )
-        distances = np.array([np.abs(track - centre).min() for centre in grid.tile_centres()])
-        self._tiles = tiles = grid.tiles[distances <= max(_REACH * grid.fwhm, distances.min())]
-        self._window = Window(
-            tiles[:, 0].min(), tiles[:, 0].max() + 2, tiles[:, 1].min(), tiles[:, 1].max() + 2
-        )
-        self.data = [band.samples[band.slices(self._window)] for band in field.bands]
+            np.unique(np.quantile(1 / sequence.magnifications, np.linspace(0, 1, 5))), offsets
+        ).ravel()
+        chosen = [band.tiles_near(track, _REACH * field.cosines.fwhm) for band in field.bands]
+        self._tiles, self._windows = zip(*chosen, strict=True)
+        self.data = [band.samples[window] for band, window in zip(field.bands, self._windows, strict=True)]
 
     def render(self, x: float, y: float, along: float | None = None) -> list[Array]:
-        return self._field.render(x, y, self._window, along)
+        return self._field.render(x, y, self._windows, along)
 
     def _patches(self, parameters: int) -> Iterator[tuple[int, Patches]]:
-        for index, band in enumerate(self._field.bands):
-            for rows in chunks(len(self._tiles), (2 + parameters) * band.patch_size):
-                yield index, band.patches(self._tiles[rows], self._window)
+        for index, (band, tiles) in enumerate(zip(self._field.bands, self._tiles, strict=True)):
+            for rows in chunks(len(tiles), (2 + parameters) * band.patch_size):
+                yield index, band.patches(tiles[rows], self._windows[index])
 
     def slopes(
         self, residual: list[Array], shape: list[Array], spectra: Array, others: Sequence[list[Array]] = ()
@@ -136,7 +131,7 @@ def fit_source(
     """Newton's method. The flux is a mixture of the ``spectra``; the ``removed`` sources are first put back."""
     near, count, (x, y, flux) = Neighbourhood(field, start.x, start.y), len(spectra), start
     flux = np.linalg.lstsq(spectra.T, flux, rcond=None)[0] @ spectra
-    data, shape, longest = near.data, near.render(x, y), _LONGEST_MOVE * field.grid.fwhm
+    data, shape, longest = near.data, near.render(x, y), _LONGEST_MOVE * field.cosines.fwhm
     for source in removed:
         data = added(data, shape if source[:2] == (x, y) else near.render(source.x, source.y), source.flux)
     for _ in range(_MOST_STEPS):
@@ -146,7 +141,7 @@ def fit_source(
         slopes = near.slopes(residual, shape, spectra, moves)
         curvature = slopes.definite
         step = np.linalg.solve(curvature, slopes.gradient)
-        gain = step @ slopes.gradient
+        gain = float(step @ slopes.gradient)
         if gain > _SAFE_STEP or curvature is slopes.information:
             change = scaled(shape, step[:count] @ spectra)
             for move, length in zip(moves, step[count:], strict=True):
@@ -156,7 +151,7 @@ def fit_source(
         if moving:
             x, y = np.array([x, y]) + step[count:] * longest / max(np.hypot(*step[count:]), longest)
             shape = near.render(x, y)
-        if (gain < _SETTLED and moving == movable) or np.hypot(x - start.x, y - start.y) > field.grid.fwhm:
+        if (gain < _SETTLED and moving == movable) or np.hypot(x - start.x, y - start.y) > field.cosines.fwhm:
             break
     loss = near.loss_along(added(data, shape, -flux), scaled(shape, flux))
     gain = loss(-1) - loss(0)
@@ -165,37 +160,3 @@ def fit_source(
         amplitudes = flux @ np.linalg.pinv(spectra)
         curvature = curvature * max(gain, 1e-3) / (amplitudes @ curvature[:count, :count] @ amplitudes)
     return Fit(Source(float(x), float(y), flux), spectra, curvature, gain)
-
-
-def calibrated_covariance(field: Field, fit: Fit, scores: Scores, rings: Rings) -> tuple[Array, float]:
-    """H⁻¹ J H⁻¹ (Godambe 1960), and the number of independent samples behind J.
-
-    J is the covariance of the likelihood's slopes for sources elsewhere on the ring, where there are none.
-    """
-    sequence, source, count = field.sequence, fit.source, len(fit.spectra)
-    centre, width = complex(*sequence.center), RING_WIDTH * sequence.resolution
-    offset = complex(source.x, source.y) - centre
-    azimuths = int(np.clip(2 * np.pi * abs(offset) / width, 4, _MOST_AZIMUTHS / 4)) * 4
-    turns, steps = np.meshgrid(
-        np.exp(2j * np.pi * np.arange(azimuths) / azimuths), width * np.arange(-2, 2.1, 0.5)
-    )
-    offsets = turns * np.exp(1j * np.angle(offset)) * np.maximum(abs(offset) + steps, 0)
-    weights = np.exp(-((steps / width) ** 2) / 2) - np.exp(-(np.abs(offsets - offset) ** 2) / (2 * width**2))
-    scatter = value_at(rings.scatter[0], offsets + centre) / value_at(rings.scatter[0], offset + centre)
-    chosen = np.isfinite(scatter) & (weights > 0)
-    turns, offsets, weights = turns[chosen], offsets[chosen], (weights * np.abs(offsets))[chosen]
-
-    stencil = (
-        _STENCIL * sequence.resolution * np.array([0, 1, -1, 1j, -1j] if len(fit.curvature) > count else [0])
-    )
-    points = centre + offsets + np.outer(stencil, turns)
-    sampled = scores.at(sequence, points.real, points.imag) / scatter[chosen]
-    nearby = np.tensordot(source.flux, sampled[:, 1:], 1)
-    slopes = np.concatenate(
-        [fit.spectra @ sampled[:, 0], (nearby[::2] - nearby[1::2]) / np.abs(2 * stencil[1::2, None])]
-    )
-    measured, dof = (slopes * weights) @ slopes.T / weights.sum(), float(value_at(rings.dof, offset + centre))
-    # With many channels the ring has too few samples, and the model's own shape for J makes up for them.
-    inverse = np.linalg.inv(fit.curvature)
-    modelled = fit.curvature * np.trace(inverse @ measured) / len(inverse)
-    return inverse @ ((dof * measured + (count - 1) * modelled) / (dof + count - 1)) @ inverse, dof

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from ..core.arrays import Array, Indices, chunks
+from ..core.arrays import Array, Indices, Mask, chunks
 from ..core.errors import InputError
 from .sequence import ImageSequence
 
@@ -42,6 +42,16 @@ class Pixels:
         for channel in range(self.sequence.channels):
             for rows in chunks(len(self.frames), self.sequence.data[0, 0].size):
                 yield channel, rows
+
+    def seen_near(self, rows: Array, columns: Array) -> Mask:
+        """Whether each point of a grid for each channel is on the frame, beside a pixel that is `seen`."""
+        ys, xs = (
+            [np.clip(end(own), 0, size - 1).astype(np.intp) for end in (np.floor, np.ceil)]
+            for own, size in zip((rows, columns), self.sequence.shape, strict=True)
+        )
+        channels = np.arange(len(self.seen))[:, None, None]
+        near = np.any([self.seen[channels, y[:, :, None], x[:, None]] for y in ys for x in xs], axis=0)
+        return near & self.sequence.covers(columns[:, None], rows[:, :, None])
 
     def _read(self, channel: int, rows: slice | Indices) -> Array:
         block = self.sequence.data[channel][self.frames[rows]]

@@ -10,7 +10,7 @@ from ..inference.peaks import sigma_of_best_mixture, sigma_of_t
 from .sequence import ImageSequence
 
 # The standard deviation of a ring's Gaussian profile, in FWHM.
-RING_WIDTH = 0.6
+RING_WIDTH = 0.7
 _BINS_PER_WIDTH = 16
 _LEAST_DOF = 4.0
 _CLIP, _VARIANCE_AFTER_CLIPPING, _MEAN_ROOT = 2.5, 0.9776, 0.8222
@@ -72,6 +72,10 @@ class Rings:
         noise = np.array([value_at(own, point) for own in self.noise])
         correlation = None if self.correlation is None else value_at(self.correlation, point)
         return float(_sigma(slopes / noise, correlation, value_at(self.dof, point)))
+
+    def dof_at(self, point: complex) -> float:
+        """NaN where the noise cannot be measured."""
+        return float(value_at(self.dof, point))
 
     def covariance_at(self, point: complex) -> Array:
         """Of the maps' slopes."""
