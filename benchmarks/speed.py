@@ -5,8 +5,6 @@ tox run -e xspec -- python -m benchmarks.speed xspec
 """
 
 import resource
-import subprocess
-import sys
 
 import numpy as np
 from sherpa.astro import ui
@@ -14,7 +12,7 @@ from sherpa.astro import ui
 from astro_plr.sherpa import calc_ppp
 from tests import setups
 
-from .timing import plot_pvalue_per_replicate, seconds
+from .timing import each_in_a_process, plot_pvalue_per_replicate, seconds
 
 # The set-up, and the replicates for calc_ppp and for Sherpa.
 CASES = {
@@ -32,15 +30,17 @@ def joint_loop_per_replicate(null, alternative, num):
     ids, rng = ui.list_data_ids(), np.random.default_rng(1)
     ui.set_method("neldermead")
     ui.fit()
-    means, start = [ui.get_data(id).eval_model(ui.get_model(id)) for id in ids], alternative.thawedpars
+    sources = [own if isinstance(own, dict) else dict.fromkeys(ids, own) for own in (null, alternative)]
+    means = [ui.get_data(id).eval_model(ui.get_model(id)) for id in ids]
+    starts = {id: model.thawedpars for id, model in sources[1].items()}
 
     def replicate():
-        alternative.thawedpars = start
         for id, mean in zip(ids, means, strict=True):
+            sources[1][id].thawedpars = starts[id]
             ui.get_data(id).counts = rng.poisson(mean)
-        for model in (null, alternative):
+        for by_id in sources:
             for id in ids:
-                ui.set_source(id, model)
+                ui.set_source(id, by_id[id])
             ui.fit()
 
     return sum(seconds(replicate)[0] for _ in range(num)) / num
@@ -65,15 +65,7 @@ def measure(name):
     return f"num={num:,}: {ours * 1e3:.3f} ms against Sherpa's {peer * 1e3:.0f} ms: {peer / ours:,.0f} times"
 
 
-def main():
-    names = sys.argv[1:] or [name for name in [*CASES, "cores", *MEMORY] if name != "xspec"]
-    if len(names) == 1:
-        print(f"{names[0]}: {measure(names[0])}", flush=True)
-        return
-    # A process for each, so that none profits from another's warm caches or inherits its peak memory.
-    for name in names:
-        subprocess.run([sys.executable, "-m", __spec__.name, name], check=True)
-
-
 if __name__ == "__main__":
-    main()
+    each_in_a_process(
+        __spec__.name, measure, [name for name in [*CASES, "cores", *MEMORY] if name != "xspec"]
+    )

@@ -1,6 +1,8 @@
 """What the speed benchmarks share."""
 
 import logging
+import subprocess
+import sys
 import time
 
 from sherpa.astro import ui
@@ -23,8 +25,17 @@ def plot_pvalue_per_replicate(null, alternative, num):
     ui.set_source(null)
     ui.fit()
     start = alternative.thawedpars
-    elapsed, _ = seconds(
-        ui.get_pvalue_plot, null, alternative, ui.get_response(), num=num, numcores=1, recalc=True
-    )
+    convolution = ui.get_psf() if ui.list_psf_ids() else ui.get_response()
+    elapsed, _ = seconds(ui.get_pvalue_plot, null, alternative, convolution, num=num, numcores=1, recalc=True)
     alternative.thawedpars = start
     return elapsed / (num + 1)
+
+
+def each_in_a_process(module, measure, defaults):
+    """Measure the cases named on the command line, so that none profits from another's caches or peak memory."""
+    names = sys.argv[1:] or list(defaults)
+    if len(names) == 1:
+        print(f"{names[0]}: {measure(names[0])}", flush=True)
+        return
+    for name in names:
+        subprocess.run([sys.executable, "-m", module, name], check=True)

@@ -25,20 +25,32 @@ def doppler_factor(velocity: Array | float, is_wavelength: bool) -> Array:
     return np.asarray(np.exp(np.arctanh(velocity / SPEED_OF_LIGHT) * (1 if is_wavelength else -1)))
 
 
+@dataclass(frozen=True)
+class WidthLaw:
+    """A line's FWHM is its width parameter times (position / pivot) ** index, so as to follow an instrument's."""
+
+    pivot: float = 1.0
+    index: float = 0.0
+
+    def factors(self, positions: Array) -> Array:
+        return (positions / self.pivot) ** self.index
+
+
 class Profiles:
     """Lines of unit flux on one sightline's cells."""
 
-    def __init__(self, sightline: Sightline) -> None:
-        self.sightline = sightline
+    def __init__(self, sightline: Sightline, law: WidthLaw) -> None:
+        self.sightline, self._law = sightline, law
         self._order = order = np.argsort(sightline.edges[0], kind="stable")
         self._low, self._high = (edge[order] for edge in sightline.edges)
         self._values = (sightline.gain / sightline.flux_per_value)[order]
         self.centres, self._widths = (self._low + self._high) / 2, self._high - self._low
 
-    def __call__(self, positions: Array, fwhms: Array, derivatives: bool) -> sparse.csr_array:
-        """A row for each line, and with ``derivatives`` two more blocks of rows: in the position and in the FWHM."""
+    def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
+        """A row for each line, and with ``derivatives`` two more blocks of rows: in the position and in the width."""
         least = _LEAST_SIGMA_IN_CELLS * np.interp(positions, self.centres, self._widths)
-        sigmas = np.maximum(SIGMA_PER_FWHM * fwhms, least)
+        per_width = SIGMA_PER_FWHM * self._law.factors(positions)
+        sigmas = np.maximum(per_width * widths, least)
         first = np.searchsorted(self._high, positions - _REACH_IN_SIGMA * sigmas)
         counts = np.maximum(np.searchsorted(self._low, positions + _REACH_IN_SIGMA * sigmas) - first, 0)
         line = np.repeat(np.arange(len(counts)), counts)
@@ -47,13 +59,15 @@ class Profiles:
         blocks = [ndtr(above) - ndtr(below)]
         if derivatives:
             low, high = (np.exp(-0.5 * z * z) / (np.sqrt(2 * np.pi) * sigmas[line]) for z in (below, above))
-            blocks += [low - high, (below * low - above * high) * (SIGMA_PER_FWHM * (sigmas > least))[line]]
+            widening = (below * low - above * high) * (sigmas > least)[line]
+            growth = (sigmas * self._law.index / positions)[line] if self._law.index else 0
+            blocks += [low - high + widening * growth, widening * per_width[line]]
         starts = np.concatenate([[0], np.cumsum(np.tile(counts, len(blocks)))])
         entries = ((blocks * self._values[cells]).ravel(), np.tile(self._order[cells], len(blocks)), starts)
         return sparse.csr_array(entries, shape=(len(starts) - 1, len(self._order)))
 
-    def one(self, flux: float, position: float, fwhm: float) -> Array:
-        return flux * self(np.array([position]), np.array([fwhm]), False).toarray()[0]
+    def one(self, flux: float, position: float, width: float) -> Array:
+        return flux * self(np.array([position]), np.array([width]), False).toarray()[0]
 
     @property
     def response(self) -> sparse.csr_array:
@@ -62,18 +76,18 @@ class Profiles:
 
 @dataclass(frozen=True)
 class FreeLine:
-    """A component's function of the flux, the position and, unless it is fixed, the FWHM."""
+    """A component's function of the flux, the position and, unless it is fixed, the width."""
 
     profiles: Profiles
-    fwhm: float | None
+    width: float | None
 
     def __call__(self, values: Array) -> Array:
-        return self.profiles.one(values[0], values[1], values[2] if self.fwhm is None else self.fwhm)
+        return self.profiles.one(values[0], values[1], values[2] if self.width is None else self.width)
 
     def folded(self, points: Array, derivatives: bool) -> sparse.csr_array:
         """The data set's bins for each point: blocks of rows as in `Profiles`, for the free parameters."""
-        fwhms = points[:, 1] if self.fwhm is None else np.full(len(points), self.fwhm)
-        rows = self.profiles(points[:, 0], fwhms, derivatives)[
+        widths = points[:, 1] if self.width is None else np.full(len(points), self.width)
+        rows = self.profiles(points[:, 0], widths, derivatives)[
             : len(points) * (1 + derivatives * points.shape[1])
         ]
         return rows @ self.profiles.response
@@ -94,31 +108,35 @@ class LineSet:
     spectrum: Spectrum
     flux: tuple[float, float]
     place: tuple[float, float]
-    fwhm: tuple[float, float]
+    width: tuple[float, float]
+    law: WidthLaw
     rest: tuple[float, ...] = ()
 
     @cached_property
     def _profiles(self) -> list[Profiles]:
-        return [Profiles(sightline) for sightline in self.spectrum.sightlines]
+        return [Profiles(sightline, self.law) for sightline in self.spectrum.sightlines]
 
     def flux_names(self, label: str) -> list[str]:
         return [f"{label}.flux{index + 1}" for index in range(len(self.rest))] or [f"{label}.flux"]
 
     def shape_names(self, label: str) -> tuple[str, str]:
-        return f"{label}.{'velocity' if self.rest else 'position'}", f"{label}.fwhm"
+        return f"{label}.{'velocity' if self.rest else 'position'}", f"{label}.width"
 
     def positions(self, place: float) -> Array:
         if not self.rest:
             return np.array([place])
         return np.array(self.rest) * doppler_factor(place, bool(self.spectrum.is_wavelength))
 
-    def shape(self, label: str, values: dict[str, float]) -> tuple[float, float]:
-        """The place and the FWHM among a model's parameter values."""
-        place, fwhm = self.shape_names(label)
-        return values.get(place, self.place[0]), values.get(fwhm, self.fwhm[0])
+    def fwhms(self, place: float, width: float) -> Array:
+        return width * self.law.factors(self.positions(place))
 
-    def fixed_at(self, place: float, fwhm: float) -> "LineSet":
-        return replace(self, place=(place, place), fwhm=(fwhm, fwhm))
+    def shape(self, label: str, values: dict[str, float]) -> tuple[float, float]:
+        """The place and the width among a model's parameter values."""
+        place, width = self.shape_names(label)
+        return values.get(place, self.place[0]), values.get(width, self.width[0])
+
+    def fixed_at(self, place: float, width: float) -> "LineSet":
+        return replace(self, place=(place, place), width=(width, width))
 
     def added_to(self, model: Model, label: str, typical_flux: float, column: int | None = None) -> Model:
         """The model plus these lines, whose parameters go in at ``column`` or last."""
@@ -126,7 +144,7 @@ class LineSet:
         fluxes = [Parameter(name, start, *self.flux, vague=True) for name in self.flux_names(label)]
         free = [
             Parameter(name, (low + high) / 2, low, high)
-            for name, (low, high) in zip(self.shape_names(label), (self.place, self.fwhm), strict=True)
+            for name, (low, high) in zip(self.shape_names(label), (self.place, self.width), strict=True)
             if low < high
         ]
         paths = [
@@ -144,11 +162,11 @@ class LineSet:
         names, size = Parameters(parameters).names, len(profiles.centres)
         if not self.rest and self.place[0] < self.place[1]:
             return Component(
-                label, names, FreeLine(profiles, None if len(names) == 3 else self.fwhm[0]), size
+                label, names, FreeLine(profiles, None if len(names) == 3 else self.width[0]), size
             )
 
         def function(values: Array) -> Array:
-            place, fwhm = self.shape(label, dict(zip(names, values, strict=True)))
-            return profiles.one(values[0], self.positions(place)[index], fwhm)
+            place, width = self.shape(label, dict(zip(names, values, strict=True)))
+            return profiles.one(values[0], self.positions(place)[index], width)
 
         return Component(label, names, function, size)

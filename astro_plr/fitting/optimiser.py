@@ -8,7 +8,7 @@ from ..core.arrays import Array, Indices, Mask, chunks, row_dot
 from ..core.statistics import Statistic
 from .compiled import CompiledModel
 from .objective import EveryBin, Objective
-from .steps import box_step, times, walled_step, weighted_gram
+from .steps import box_step, quadratic_form, times, walled_step
 
 _PATIENCE = 8
 _LONG_FIT, _CREEP = 60, 0.01
@@ -182,8 +182,7 @@ class _Descent:
         statistic, data = objective.measured(ids)
         mean, jacobian = objective.linearise(ids, theta)
         score, weights = statistic.derivatives(data, mean, expected=True)
-        slope = (jacobian @ score[:, :, None])[..., 0]
-        curvature = weighted_gram(jacobian, weights)
+        slope, curvature = quadratic_form(jacobian, score, weights)
         penalty = np.zeros(len(theta))
         if statistic.counts and (low := np.flatnonzero(mean.min(1) < 0)).size:
             own, counts = objective.measured(ids[low])

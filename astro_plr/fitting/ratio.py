@@ -73,10 +73,11 @@ class LikelihoodRatio:
         """How many data sets are best fitted at once."""
         if self._windowing is None:
             return int(np.clip(2**18 // self.models.null.size, 16, 512))
-        rows = self.likelihood.observed.shape[1] + (not self._windowing.linear) * (
-            2 + len(self.layout.centre)
-        )
-        return int(np.clip(2**21 // (rows * self.models.null.size), 16, 1024))
+        rows, numbers = self.likelihood.observed.shape[1], 2**21
+        if not self._windowing.linear:
+            # Here the many steps of the fits cost more than the memory of a Jacobian for each data set.
+            rows, numbers = rows + 2 + len(self.layout.centre), 2**23
+        return int(np.clip(numbers // (rows * self.models.null.size), 16, 1024))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -128,7 +129,7 @@ class LikelihoodRatio:
         return view.null, found, needed
 
     def _search(self, thorough: bool = False) -> Search:
-        tolerance, iterations = 2e-4 if thorough or self._careful else 2e-3, 1000 if thorough else 100
+        tolerance, iterations = 2e-4 if thorough or self._careful else 1e-2, 1000 if thorough else 100
         optimiser = Optimiser(self.models.alternative, self.likelihood.statistic, tolerance, iterations)
         return Search(optimiser, self.layout.scans, WIDEST_MARGIN if thorough else self._margin)
 
@@ -193,22 +194,24 @@ class LikelihoodRatio:
         )
 
     def _safe_windowing(self, data: Array, truth: Array) -> _Windowing | None:
-        """The quickest way with windows whose T stands when its fits are polished on every bin."""
+        """The quickest way with windows whose T stands when its fits are evaluated on every bin."""
         if (feature := NarrowFeature.of(self.layout, self.models)) is None:
             return None
         search = self._search()
-        null = self._fit_null(search, data, truth, twice=True)
-        for windowing in (_Windowing(feature, linear=True), _Windowing(feature, linear=False)):
+        null, check = self._fit_null(search, data, truth, twice=True), replace(search.optimiser, iterations=0)
+        # The linear way must nearly always do, since the other is not much slower.
+        for windowing, least_share in ((_Windowing(feature, True), 0.97), (_Windowing(feature, False), 0.6)):
             view, found, _ = self._fit_windows(windowing, data, truth)
-            polished = search.optimiser.minimise(data, found.fits.theta, found.reach)
-            sure = view.null.converged & found.fits.converged
-            error = _worst(((view.null.value - found.fits.value) - (null.value - polished.value))[sure])
-            if sure.mean() > 0.7 and error <= _MOST_ERROR_IN_T:
+            whole = check.minimise(data, found.fits.theta, found.reach)
+            shifts = view.continuum_shift(found.fits.theta)
+            sure = np.flatnonzero(view.null.converged & found.fits.converged)
+            sure = sure[np.argsort(shifts[sure])]
+            errors = ((view.null.value - found.fits.value) - (null.value - whole.value))[sure]
+            count = next((n for n in range(len(sure), 0, -1) if _worst(errors[:n]) <= _MOST_ERROR_IN_T), 0)
+            if count >= least_share * len(data):
                 # The error grows about as the square of the shift.
-                spare = np.clip(np.sqrt(_MOST_ERROR_IN_T / (error + 1e-9)), 1.3, 8)
-                return replace(
-                    windowing, largest_shift=spare * view.continuum_shift(found.fits.theta)[sure].max()
-                )
+                spare = np.clip(np.sqrt(_MOST_ERROR_IN_T / (_worst(errors) + 1e-9)), 1, 8)
+                return replace(windowing, largest_shift=spare * shifts[sure[count - 1]])
         return None
 
     def tune(self, data: Array, truth: Array) -> bool:

@@ -16,7 +16,7 @@ from .pixels import Shift
 from .shifts import ShiftBank, find_shift
 from .templates import Templates
 
-_MOST_PEAKS = 12
+_MOST_PEAKS, _MOST_CANDIDATES = 12, 600
 _SHIFTS_PAY_ABOVE = 1e7
 _POINTS_PER_WIDTH = 6
 
@@ -81,8 +81,8 @@ class Scan:
         self.bank = bank = _build_bank(templates, continuum, axes)
         self.grid, self._norms = bank.grid, bank.norms
         self._switches = max(len(self.feature.switches), 1)
-        self._spare_variance = templates.errors**2 - templates.mean
-        self._weights = templates.inverse_errors**2
+        self._mean = templates.mean
+        self.weights = templates.inverse_errors**2
         absorbed = (
             bank.match(continuum * templates.inverse_errors).T
             if len(continuum)
@@ -111,7 +111,7 @@ class Scan:
         self._skew_rates = self._skewed / self._totals
         lowers = np.where(bank.one_signed > 0, self._lowest < 0, (self._highest > 0) | (bank.one_signed == 0))
         self.can_lower_counts = statistic.counts and bool((lowers & (bank.norms > 0)).any())
-        self._deepest = (1 / np.maximum(bank.peaks, 1e-12)).astype(np.float32)
+        self._deepest = (1 / np.maximum(bank.peaks, 1e-12) / np.abs(self._totals)).astype(np.float32)
 
     @cached_property
     def windows(self) -> Windows:
@@ -120,7 +120,7 @@ class Scan:
     def chunks(self, count: int) -> Iterator[slice]:
         # Fewer rows than this waste a matrix product.
         return chunks(
-            count, 1, max(2 * IN_CACHE // max(len(self._norms), len(self._weights)), self.bank.batch)
+            count, 1, max(2 * IN_CACHE // max(len(self._norms), len(self.weights)), self.bank.batch)
         )
 
     def examples(self, count: int) -> tuple[Array, Array]:
@@ -150,6 +150,8 @@ class Scan:
             gains = gains.reshape(len(gains), -1, self._switches).sum(2)
         top = gains.max(1, keepdims=True)
         least = np.minimum(np.maximum(signed_root(top) - within, 1e-15) ** 2, top)
+        if gains.shape[1] > 5 * _MOST_CANDIDATES:
+            least = np.maximum(least, np.partition(gains, -_MOST_CANDIDATES)[:, -_MOST_CANDIDATES, None])
         candidates = np.flatnonzero(gains >= (least if self.feature.switches else -np.inf))
         owner, point = np.divmod(candidates, gains.shape[1])
         around = gains.take((candidates - point)[:, None] + self._neighbours[point])
@@ -182,6 +184,11 @@ class Scan:
         own = slice(len(self.feature.switches))
         return gains.reshape(shape).sum(1), centre.reshape(shape)[:, own], width.reshape(shape)[:, own]
 
+    def _along_continuum(self, rows: Array) -> Array:
+        """The bank's match with the part of each row that the continuum spans."""
+        basis, absorbed = self._projection
+        return (rows @ basis).astype(np.float32) @ absorbed
+
     def _gains(self, score: Array, weights: Array, mean: Array, fitted: bool) -> tuple[Array, Array, Array]:
         """The fall in the statistic at each template's best amplitude, that amplitude, and the slope at none.
 
@@ -190,8 +197,7 @@ class Scan:
         """
         slope, curvature = self.bank.match(score), self.bank.match(weights, 2)
         if not fitted:
-            basis, absorbed = self._projection
-            slope -= (score @ basis).astype(np.float32) @ absorbed
+            slope -= self._along_continuum(score)
         np.maximum(curvature, 1e-3, out=curvature)
         curvature *= self.unabsorbed
         if not self.statistic.counts:
@@ -203,9 +209,13 @@ class Scan:
         np.divide(curvature, np.maximum(stiffness, 2e-3, out=stiffness), out=stiffness)
         amplitude = slope / stiffness
         if self.can_lower_counts:
-            level = self.bank.match(np.maximum(self._spare_variance + mean, 0) * self._weights) / self._totals
-            room = self._deepest * np.abs(level)
-            amplitude = np.where(amplitude * self._skew_rates < 0, np.clip(amplitude, -room, room), amplitude)
+            # How deep a template can go scales with the continuum under it.
+            room = np.abs(self._totals + self._along_continuum((mean - self._mean) * self.weights))
+            room *= self._deepest
+            np.copysign(room, amplitude, out=room)
+            np.copyto(
+                amplitude, room, where=(amplitude * self._skew_rates < 0) & (np.abs(amplitude) > np.abs(room))
+            )
         np.minimum(np.maximum(amplitude, self._lowest, out=amplitude), self._highest, out=amplitude)
         skew = np.multiply(amplitude, stiffness, out=stiffness)
         np.maximum(np.multiply(skew, self._skew_rates, out=skew), -0.999, out=skew)

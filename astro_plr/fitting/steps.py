@@ -1,50 +1,112 @@
 """The quadratic programmes that give a fit's next step, solved for a batch at once."""
 
 import numpy as np
+from numba import types
 
 from ..core.arrays import Array, row_dot
+from ..core.kernels import array, kernel
 
 _MOST_WALLS = 6
+_IN, _OUT = ({rank: array(types.float64, rank, readonly) for rank in (2, 3)} for readonly in (True, False))
 
 
 def times(matrices: Array, vectors: Array) -> Array:
     return np.einsum("bij,bj->bi", matrices, vectors)
 
 
-def weighted_gram(jacobians: Array, weights: Array) -> Array:
-    return (jacobians * weights[:, None]) @ jacobians.transpose(0, 2, 1)
+@kernel(_IN[3], _IN[2], _IN[2], _OUT[2], _OUT[3])
+def _sum_products(jacobian: Array, score: Array, weights: Array, slope: Array, curvature: Array) -> None:
+    size, count, bins = jacobian.shape
+    weighted = np.empty(bins)
+    for fit in range(count):
+        for first in range(size):
+            total = 0.0
+            for index in range(bins):
+                total += jacobian[first, fit, index] * score[fit, index]
+                weighted[index] = jacobian[first, fit, index] * weights[fit, index]
+            slope[fit, first] = total
+            for second in range(first + 1):
+                total = 0.0
+                for index in range(bins):
+                    total += jacobian[second, fit, index] * weighted[index]
+                curvature[fit, first, second] = curvature[fit, second, first] = total
+
+
+def quadratic_form(jacobian: Array, score: Array, weights: Array) -> tuple[Array, Array]:
+    """The log-likelihood's slope and minus its curvature in the parameters, from those in the bins' means.
+
+    It is quickest if the (fits, parameters, bins) Jacobian has its parameters outermost in memory.
+    """
+    count, size, _ = jacobian.shape
+    slope, curvature = np.empty((count, size)), np.empty((count, size, size))
+    _sum_products(*map(np.ascontiguousarray, (jacobian.transpose(1, 0, 2), score, weights)), slope, curvature)
+    return slope, curvature
+
+
+@kernel(_IN[2], _IN[3], _IN[2], _IN[2], _OUT[2])
+def _active_sets(slopes: Array, curvatures: Array, lowers: Array, uppers: Array, steps: Array) -> None:
+    size = slopes.shape[1]
+    system, move, residual, held = (
+        np.empty((size, size)),
+        np.empty(size),
+        np.empty(size),
+        np.empty(size, np.bool_),
+    )
+    for fit in range(len(slopes)):
+        slope, curvature, lower, upper, step = (
+            slopes[fit],
+            curvatures[fit],
+            lowers[fit],
+            uppers[fit],
+            steps[fit],
+        )
+        for i in range(size):
+            residual[i] = slope[i]
+            held[i] = (lower[i] >= 0 and slope[i] <= 0) or (upper[i] <= 0 and slope[i] >= 0)
+        for _ in range(2 * size + 2):
+            # Gaussian elimination, which needs no pivoting on a positive definite matrix.
+            for i in range(size):
+                move[i] = 0 if held[i] else residual[i]
+                for j in range(size):
+                    system[i, j] = 0 if held[i] or held[j] else curvature[i, j]
+                system[i, i] = system[i, i] * (1 + 1e-11) + held[i]
+            for i in range(size):
+                for j in range(i + 1, size):
+                    factor = system[j, i] / system[i, i]
+                    move[j] -= factor * move[i]
+                    for k in range(i + 1, size):
+                        system[j, k] -= factor * system[i, k]
+            fraction, hit = 1.0, -1
+            for i in range(size - 1, -1, -1):
+                for j in range(i + 1, size):
+                    move[i] -= system[i, j] * move[j]
+                move[i] /= system[i, i]
+                room = (upper[i] if move[i] > 0 else lower[i]) - step[i]
+                if move[i] != 0 and room / move[i] <= fraction:
+                    fraction, hit = room / move[i], i
+            for i in range(size):
+                step[i] += fraction * move[i]
+            if hit >= 0:
+                step[hit], held[hit] = upper[hit] if move[hit] > 0 else lower[hit], True
+            again = hit >= 0
+            for i in range(size):
+                residual[i] = slope[i]
+                for j in range(size):
+                    residual[i] -= curvature[i, j] * step[j]
+                inwards = (residual[i] > 1e-6 and step[i] < upper[i]) or (
+                    residual[i] < -1e-6 and step[i] > lower[i]
+                )
+                if hit < 0 and held[i] and inwards:
+                    held[i], again = False, True
+            if not again:
+                break
 
 
 def box_step(slope: Array, curvature: Array, lower: Array, upper: Array) -> Array:
     """Maximise slope·s - s·curvature·s / 2 between bounds that enclose 0, by the active-set method."""
-    count, size = slope.shape
-    result = np.zeros_like(slope)
-    rows, step, residual = np.arange(count), np.zeros_like(slope), slope
-    held = ((lower >= 0) & (slope <= 0)) | ((upper <= 0) & (slope >= 0))
-    diagonal = np.arange(size)
-    for _ in range(2 * size + 2):
-        free = ~held
-        system = curvature * (free[:, :, None] & free[:, None, :])
-        system[:, diagonal, diagonal] = system[:, diagonal, diagonal] * (1 + 1e-11) + held
-        move = np.linalg.solve(system, (residual * free)[..., None])[..., 0]
-        room = np.where(move > 0, upper, lower) - step
-        fractions = np.divide(room, move, out=np.full_like(move, np.inf), where=move != 0)
-        fraction = fractions.min(1, keepdims=True, initial=1)
-        hit = fractions <= fraction
-        step = np.where(hit, np.where(move > 0, upper, lower), step + fraction * move)
-        result[rows] = step
-        residual = slope - times(curvature, step)
-        inwards = np.where(residual > 0, step < upper, step > lower) & (np.abs(residual) > 1e-6)
-        blocked = hit.any(1, keepdims=True)
-        released = held & inwards & ~blocked
-        again = blocked[:, 0] | released.any(1)
-        if not again.any():
-            break
-        held = ((held | hit) & ~released)[again]
-        rows, step, residual, slope, curvature, lower, upper = (
-            array[again] for array in (rows, step, residual, slope, curvature, lower, upper)
-        )
-    return result
+    step = np.zeros(slope.shape)
+    _active_sets(*map(np.ascontiguousarray, (slope, curvature, lower, upper)), step)
+    return step
 
 
 def walled_step(

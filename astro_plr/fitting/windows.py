@@ -7,27 +7,27 @@ import numpy as np
 
 from ..core.arrays import Array, Indices, Mask, chunks, row_dot
 from ..core.statistics import Statistic, UnknownScale
-from .compiled import CompiledModel, Term
+from .compiled import CompiledModel
 from .fast import FastModels
 from .layout import Layout
 from .objective import Objective
 from .optimiser import Fits
 from .scan import Peaks, Scan
-from .shapes import on_bins
-from .steps import box_step, times, weighted_gram
+from .shapes import gathered, on_bins
+from .steps import box_step, quadratic_form, times
 
 _LARGEST_SHARE_OF_BINS, _FEWEST_BINS = 0.2, 200
-_FARTHEST_IN_GRID_STEPS = 1.5
+_FARTHEST_IN_GRID_STEPS, _MOST_POWER_OUTSIDE = 1.5, 1e-5
 
 
 @dataclass(frozen=True)
 class NarrowFeature:
-    """An alternative that is the null plus some compact ``terms``. ``jacobian`` is the null's at its best fit."""
+    """An alternative that is the null plus a compact ``change``. ``jacobian`` is the null's at its best fit."""
 
     scan: Scan
     null: CompiledModel
     shared: list[int]
-    terms: list[Term]
+    change: CompiledModel
     jacobian: Array
 
     @classmethod
@@ -46,13 +46,19 @@ class NarrowFeature:
             or np.median(scan.windows.sizes) > _LARGEST_SHARE_OF_BINS * size
         ):
             return None
-        return cls(scan, models.null, shared, terms, models.null.linearise(layout.centre[None])[1][0])
+        return cls(
+            scan,
+            models.null,
+            shared,
+            replace(models.alternative, terms=terms),
+            models.null.linearise(layout.centre[None])[1][0],
+        )
 
     def linearise(self, theta: Array, bins: Indices, derivatives: bool) -> tuple[Array, Array]:
         """What the feature adds to each row of ``bins``, and its derivatives if they are wanted."""
         change = np.zeros(bins.shape)
-        slopes = np.zeros((len(theta), theta.shape[1] * derivatives, bins.shape[1]))
-        for term in self.terms:
+        slopes = np.zeros((theta.shape[1] * derivatives, *bins.shape)).transpose(1, 0, 2)
+        for term in self.change.terms:
             amplitudes = theta[:, term.amplitudes]
             scale = amplitudes.prod(1)[:, None]
             shape = on_bins(term.shape, theta[:, term.columns], derivatives, bins - term.bins.start)
@@ -102,16 +108,13 @@ class WindowView:
         )
         found = []
         for rows in feature.scan.chunks(count):
-            own, mean, jacobian = data[rows], self.mean[rows], self.jacobian[rows]
+            own, mean = data[rows], self.mean[rows]
             score, weights = statistic.derivatives(own, mean, expected=False)
-            whole.value[rows], whole.slope[rows] = (
-                statistic.value(own, mean),
-                (jacobian @ score[..., None])[..., 0],
-            )
-            whole.curvature[rows] = (
-                (weights @ products).reshape(len(own), size, size)
+            whole.value[rows] = statistic.value(own, mean)
+            whole.slope[rows], whole.curvature[rows] = (
+                (score @ feature.jacobian.T, (weights @ products).reshape(len(own), size, size))
                 if linear
-                else weighted_gram(jacobian, weights)
+                else quadratic_form(self.jacobian[rows], score, weights)
             )
             peaks = feature.scan.find(score, weights, mean, within, fitted=not linear)
             found.append(replace(peaks, owner=peaks.owner + rows.start))
@@ -160,12 +163,14 @@ class _Window:
         self._mean = np.where(real, view.mean[rows, cells], 1)
         self._jacobian = view.jacobian[rows, :, cells].transpose(0, 2, 1) * real[:, None]
         statistic = view.statistic.on_bins(cells)
-        score, weights = statistic.derivatives(self._data, self._mean, expected=False)
+        slope, curvature = quadratic_form(
+            self._jacobian, *statistic.derivatives(self._data, self._mean, False)
+        )
         self._rest = _Quadratic(
             whole.origin[self.owners],
             whole.value[self.owners] - statistic.value(self._data, self._mean),
-            whole.slope[self.owners] - times(self._jacobian, score),
-            whole.curvature[self.owners] - weighted_gram(self._jacobian, weights),
+            whole.slope[self.owners] - slope,
+            whole.curvature[self.owners] - curvature,
         )
 
     def measured(self, fits: Indices) -> tuple[Statistic, Array]:
@@ -198,4 +203,11 @@ class _Window:
     def holds_at(self, theta: Array) -> Mask:
         scan = self._feature.scan
         moved = np.abs(theta[:, scan.feature.searched] - scan.grid.points[self._points])
-        return np.asarray((moved <= _FARTHEST_IN_GRID_STEPS * scan.grid.spacing[self._points]).all(1))
+        holds = np.asarray((moved <= _FARTHEST_IN_GRID_STEPS * scan.grid.spacing[self._points]).all(1))
+        # A feature that has gone further, as by growing narrower, may still lie within its window.
+        far, change = np.flatnonzero(~holds), self._feature.change
+        for rows in (far[own] for own in chunks(len(far), 4 * change.size)):
+            power = change.predict(theta[rows]) ** 2 * scan.weights
+            inside = gathered(power[:, None], self._bins[rows]).sum((1, 2))
+            holds[rows] = inside >= (1 - _MOST_POWER_OUTSIDE) * power.sum(1)
+        return holds

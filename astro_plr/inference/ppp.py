@@ -42,7 +42,7 @@ class NullDistribution:
         def statistic(data: Array, truth: Array) -> Array:
             rows = ratio(data, truth)
             # With few counts a replicate can repeat the observed data; rounding must not break that tie.
-            tied = (rows[:, 0] < observed) & (rows[:, 0] > observed - min(2e-3, 1e-3 * abs(observed)))
+            tied = (rows[:, 0] < observed) & (rows[:, 0] > observed - min(5e-3, 1e-3 * abs(observed)))
             rows[tied, 0] = observed
             return rows
 

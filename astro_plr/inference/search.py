@@ -1,7 +1,7 @@
 """The blind search for lines: test the strongest, add it to the null, and search again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,9 @@ _MOST_LINES = 200
 # In sigma. All stronger lines share one simulation, which bounds their p-values near 1e-30.
 _STRONGEST = 12.0
 _PLOTTED_LEVELS = (0.05, 0.01, 0.00135)
-# The mean change in the log of the bins' variances beyond which the null is simulated afresh.
-_NOISE_CHANGED = 0.1
+# The highest peak of noise hardly depends on the model under it. So the null is simulated afresh only if the lines
+# have changed the log of the bins' variances by this much on average, and the next verdict could turn on it.
+_NOISE_CHANGED, _FAR_ABOVE = 0.1, 1.5
 
 
 def _at(model: Model, values: dict[str, float]) -> Model:
@@ -65,7 +66,7 @@ class _Search:
             null.parameters.named(fit_observed(null, self.likelihood, null.parameters.values, Separator())),
         )
         self.errors = self.likelihood.inverse_errors(self._mean(self.continuum))
-        middle = lines.fixed_at(float(np.mean(lines.place)), lines.fwhm[1])
+        middle = lines.fixed_at(float(np.mean(lines.place)), lines.width[1])
         change = self._mean(middle.added_to(self.continuum, "line", 1.0)) - self._mean(self.continuum)
         self.typical_flux = float(1 / (row_norm(change * self.errors) or 1))
         self.first = self._simulated(self.continuum, "line1", 0)
@@ -98,17 +99,18 @@ class _Search:
         for number in range(_MOST_LINES + 1):
             alternative = self._with_next(null, label := f"line{number + 1}")
             if steps:
-                now = self.likelihood.inverse_errors(self._mean(null))
-                if np.abs(2 * np.log(now[now > 0] / errors[now > 0])).mean() > _NOISE_CHANGED:
+                theta = find_further(
+                    alternative, self.likelihood, self.first.replicates.ratio.layout.scans[0]
+                )
+                before = minimum_at(null, self.likelihood, null.parameters.values)
+                statistic = max(before - minimum_at(alternative, self.likelihood, theta), 0)
+                now, values = self.likelihood.inverse_errors(self._mean(null)), distribution.direct.rows[:, 0]
+                changed = np.abs(2 * np.log(now[now > 0] / errors[now > 0])).mean() > _NOISE_CHANGED
+                if changed and np.median(values) < statistic < _FAR_ABOVE * np.quantile(values, 0.99):
                     distribution, errors = (
                         self._simulated(self._with_known(steps, _values(null)), label, number),
                         now,
                     )
-                theta = find_further(
-                    alternative, self.likelihood, distribution.replicates.ratio.layout.scans[0]
-                )
-                before = minimum_at(null, self.likelihood, null.parameters.values)
-                statistic = max(before - minimum_at(alternative, self.likelihood, theta), 0)
             alternative = _at(alternative, alternative.parameters.named(theta))
             steps.append(_Step(label, null, alternative, statistic, distribution.test(statistic, _STRONGEST)))
             yield steps[-1]
@@ -146,7 +148,7 @@ class _Search:
         precision = information(compile_model(final, Separator(), theta[None]), self.likelihood, theta)
         errors, rows = final.parameters.named(np.sqrt(np.diag(covariance(precision)))), []
         for number, step in enumerate(steps):
-            local, (place, fwhm) = self.local_test(steps[: number + 1]), lines.shape(step.label, values)
+            local, (place, width) = self.local_test(steps[: number + 1]), lines.shape(step.label, values)
             place_error = errors.get(lines.shape_names(step.label)[0], 0.0)
             spreads = np.abs(
                 lines.positions(place + min(place_error, 1.0) if lines.rest else place)
@@ -159,7 +161,7 @@ class _Search:
                 row = {
                     "position": position,
                     "position_error": spreads[index] * max(place_error, 1.0) if lines.rest else place_error,
-                    "fwhm": fwhm,
+                    "fwhm": lines.fwhms(place, width)[index],
                     "flux": values[name],
                     "flux_error": errors[name],
                     "equivalent_width": values[name] / continuum if continuum > 0 else np.nan,
@@ -177,6 +179,12 @@ class _Search:
                 )
                 rows.append(row | listed)
         return rows
+
+
+def _ranges(lines: LineSet) -> dict[str, tuple[float, float]]:
+    fwhms = np.concatenate([lines.fwhms(place, width) for place in lines.place for width in lines.width])
+    ranges = {"velocity" if lines.rest else "position": lines.place, "fwhm": (fwhms.min(), fwhms.max())}
+    return {name: ends for name, ends in ranges.items() if ends[0] < ends[1]}
 
 
 @single_threaded
@@ -201,8 +209,12 @@ def search_for_lines(
         "alt_statistic": minimum_at(final, search.likelihood, final.parameters.values),
         "curves": fitted_curves(hypotheses, search._mean(first.null), search._mean(final)),
     }
-    record["settings"] |= {"max_lines": max_lines, "sign": wanted.get("sign", "both")}
-    record["search_ranges"] = {name.partition(".")[2]: ends for name, ends in record["search_ranges"].items()}
+    record["settings"] |= {
+        "max_lines": max_lines,
+        "sign": wanted.get("sign", "both"),
+        "width_law": asdict(lines.law),
+    }
+    record["search_ranges"] = _ranges(lines)
     levels = sorted({alpha, *_PLOTTED_LEVELS}, reverse=True)
     return SearchResult(
         alpha=alpha,

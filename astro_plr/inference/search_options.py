@@ -5,16 +5,19 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.lines import SIGMA_PER_FWHM, SPEED_OF_LIGHT, LineSet, Profiles
-from ..core.spectrum import Spectrum
+from ..core.lines import SIGMA_PER_FWHM, SPEED_OF_LIGHT, LineSet, Profiles, WidthLaw
+from ..core.model import Axis
+from ..core.spectrum import Sightline, Spectrum
 
 _FLUXES = {"both": (-np.inf, np.inf), "emission": (0.0, np.inf), "absorption": (-np.inf, 0.0)}
-_WIDEST_IN_RESOLUTIONS, _WIDEST_SHARE_OF_BAND = 30, 0.1
+_WIDEST_IN_RESOLUTIONS, _WIDEST_IN_CELLS, _WIDEST_SHARE_OF_BAND = 10, 30, 0.1
 _VELOCITIES = (-3000.0, 3000.0)
 _MOST_LISTED_LINES = 30
+_QUARTILES_IN_SIGMA = 1.349
 
 
 def probability(name: str, value: Any) -> float:
@@ -65,7 +68,7 @@ def line_set(
                 f"position, {low:g} to {high:g}, lies outside the data's {band[0]:g} to {band[1]:g}."
             )
         place = max(low, band[0]), min(high, band[1])
-        return LineSet(spectrum, _FLUXES[sign], place, _widths(spectrum, fwhm, np.linspace(*place, 15)))
+        return LineSet(spectrum, _FLUXES[sign], place, *_widths(spectrum, fwhm, place))
     if position is not None:
         raise InputError("Give position for a blind search or lines for a list, not both.")
     if spectrum.is_wavelength is None:
@@ -80,34 +83,48 @@ def line_set(
         raise InputError(f"lines has {len(rest)} positions, and the most is {_MOST_LISTED_LINES}.")
     if max(map(abs, place)) >= SPEED_OF_LIGHT:
         raise InputError(f"velocity is in km/s, and must be below the speed of light, not {velocity!r}.")
-    found = LineSet(spectrum, _FLUXES[sign], place, (0, 0), tuple(rest.tolist()))
+    found = LineSet(spectrum, _FLUXES[sign], place, (0, 0), WidthLaw(), tuple(rest.tolist()))
     ends = np.sort([found.positions(end) for end in place], axis=0)
     if (outside := rest[(ends[0] > band[1]) | (ends[1] < band[0])]).size:
         raise InputError(f"The line at {outside[0]:g} stays outside the data's {band[0]:g} to {band[1]:g}.")
-    widths = _widths(spectrum, fwhm, np.clip(ends.mean(0), *band))
-    return LineSet(spectrum, _FLUXES[sign], place, widths, found.rest)
+    width, law = _widths(spectrum, fwhm, np.clip([ends.min(), ends.max()], *band))
+    return replace(found, width=width, law=law)
 
 
-def _widths(spectrum: Spectrum, fwhm: Any, positions: Array) -> tuple[float, float]:
-    """By default, from unresolved to many times the instrument's own width."""
-    narrowest = float(min(np.quantile(own.widths, 0.1) for own in spectrum.sightlines))
+def _widths(spectrum: Spectrum, fwhm: Any, ends: Any) -> tuple[tuple[float, float], WidthLaw]:
+    """The range of the width between two positions. By default, from unresolved to many times the instrument's."""
     if fwhm is not None:
         low, high = _range("fwhm", fwhm)
         if low < 0 or high > spectrum.axis.span:
             raise InputError(
                 f"fwhm must lie between 0 and the band's width, {spectrum.axis.span:g}, not {fwhm!r}."
             )
-        return max(low, min(narrowest, high)), high
-    resolutions = []
-    for own in spectrum.sightlines:
-        profiles, centres = Profiles(own), spectrum.axis.centres[own.path.bins]
-        rows = abs(profiles(positions, 0 * positions, False) @ profiles.response).toarray()
-        order = np.argsort(centres)
-        for row in rows[rows.any(1)]:
-            quartiles = np.interp(
-                [0.25, 0.75], (np.cumsum(row[order]) - row[order] / 2) / row.sum(), centres[order]
-            )
-            resolutions.append(np.ptp(quartiles) / 1.349 / SIGMA_PER_FWHM)
-    resolution = max(float(np.median(resolutions or [0])), narrowest)
-    widest = min(_WIDEST_IN_RESOLUTIONS * resolution, _WIDEST_SHARE_OF_BAND * spectrum.axis.span)
-    return min(narrowest, widest), widest
+        finest = float(min(np.quantile(own.widths, 0.1) for own in spectrum.sightlines))
+        return (max(low, min(finest, high)), high), WidthLaw()
+    centres = spectrum.axis.centres[np.isfinite(spectrum.axis.centres)]
+    centres = np.append(centres[(centres > ends[0]) & (centres < ends[1])], ends)
+    probes = np.quantile(centres, np.linspace(0.05, 0.95, 15))
+    positions, cells, resolutions = np.hstack(
+        [_resolutions(own, spectrum.axis, probes) for own in spectrum.sightlines]
+    )
+    if not positions.size:
+        raise InputError("No line in the range of the search would show in the noticed bins.")
+    widest, law = np.maximum(_WIDEST_IN_RESOLUTIONS * resolutions, _WIDEST_IN_CELLS * cells), WidthLaw()
+    if spectrum.axis.lower > 0 and 1.05 * positions.min() < positions.max():
+        index = stats.theilslopes(np.log(widest), np.log(positions))[0]
+        law = WidthLaw(float(np.median(positions)), round(float(np.clip(index, 0, 2)), 1))
+    factors = law.factors(positions)
+    high = min(np.median(widest / factors), _WIDEST_SHARE_OF_BAND * spectrum.axis.span)
+    return (float(min(np.median(cells / factors), high)), float(high)), law
+
+
+def _resolutions(sightline: Sightline, axis: Axis, positions: Array) -> Array:
+    """Rows of the positions at which a narrow line shows, the cells' widths there, and the FWHM that it is given."""
+    profiles, centres = Profiles(sightline, WidthLaw()), axis.centres[sightline.path.bins]
+    order, found = np.argsort(centres), []
+    rows = abs(profiles(positions, 0 * positions, False) @ profiles.response).toarray()[:, order]
+    for position, row in zip(positions[rows.any(1)], rows[rows.any(1)], strict=True):
+        quartiles = np.interp([0.25, 0.75], (np.cumsum(row) - row / 2) / row.sum(), centres[order])
+        cell = sightline.widths[np.abs(sum(sightline.edges) / 2 - position).argmin()]
+        found.append([position, cell, np.ptp(quartiles) / _QUARTILES_IN_SIGMA / SIGMA_PER_FWHM])
+    return np.reshape(found, (-1, 3)).T

@@ -45,8 +45,8 @@ def search_lines(
     position
         The range to search. By default, the noticed band.
     fwhm
-        The lines' own width, or its range. By default, from unresolved to 30 times the instrument's resolution,
-        and at most a tenth of the band.
+        The lines' own width, or its range. By default, from unresolved to 10 times the instrument's resolution
+        or 30 of the model's bins, at each position.
     sign
         ``"emission"``, ``"absorption"`` or ``"both"``.
     lines, velocity
