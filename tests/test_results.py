@@ -15,6 +15,7 @@ from scipy import stats
 
 import astro_plr
 from astro_plr.inference.survey import SurveyResult
+from astro_plr.inference.tables import text_rows
 
 from . import toys
 from .test_ppp import NOISE, free_line
@@ -70,6 +71,11 @@ def test_a_bound_is_shown_as_one(result):
     bound = dataclasses.replace(result, statistic=1e3)
     assert "less than once in 300" in bound.explanation
     assert "$<0.0033$" in bound.to_latex()
+
+
+def test_numbers_are_rounded_to_their_errors():
+    table = QTable({"flux": [656.43, 1.1817e-6, np.nan], "flux_error": [19.2, 4.63e-7, np.nan]})
+    assert [row["flux"] for row in text_rows(table)] == ["656 ± 19", "(1.18 ± 0.46)e-6", ""]
 
 
 def test_curves_give_the_two_minima(result):

@@ -2,9 +2,11 @@
 
 import io
 import re
+from typing import Any
 
 from astropy.table import Table
 
+from ..core.errors import InputError
 from .result import Result
 from .tables import shown_columns, text_rows
 
@@ -25,10 +27,8 @@ _ESCAPES = str.maketrans(
 )
 _HEADINGS = {
     "pvalue": "$p$",
-    "pvalue_error": "error of $p$",
     "pvalue_local": "local $p$",
     "pvalue_global": "global $p$",
-    "pvalue_global_error": "error of global $p$",
     "fwhm": "FWHM",
     "qvalue": "$q$",
     "sigma": r"$\sigma$",
@@ -38,11 +38,12 @@ _HEADINGS = {
     "plr": "PLR",
     "log_glr": r"$\ln$ GLR",
     "log_bayes_factor": r"$\ln$ BF",
-    "log_bayes_factor_error": r"error of $\ln$ BF",
 }
 
 
 def to_latex(result: Result, style: str) -> str:
+    if style not in ("latex", "aastex"):
+        raise InputError(f'style must be "latex" or "aastex", not {style!r}.')
     table = result.to_table()
     rows, columns, units = text_rows(table), {}, {}
     for name in shown_columns(table):
@@ -52,10 +53,16 @@ def to_latex(result: Result, style: str) -> str:
         if unit := getattr(table[name], "unit", None):
             units[heading] = unit.to_string("latex_inline")
     caption = escape(f"{result.heading}. {result.explanation}".strip())
+    layout: dict[str, Any] = {"units": units} if units else {}
+    if style == "latex":
+        layout |= {
+            "preamble": r"\centering",
+            "header_start": r"\hline",
+            "header_end": r"\hline",
+            "data_end": r"\hline",
+        }
     text = io.StringIO()
-    Table(columns).write(
-        text, format=f"ascii.{style}", caption=caption, latexdict={"units": units} if units else {}
-    )
+    Table(columns).write(text, format=f"ascii.{style}", caption=caption, latexdict=layout)
     return text.getvalue()
 
 
@@ -65,4 +72,4 @@ def escape(text: str) -> str:
 
 def _numbers(text: str) -> str:
     powers = re.sub(r"e([+-]\d+)", lambda found: rf"\times10^{{{int(found[1])}}}", text)
-    return f"${powers}$" if text else r"\ldots"
+    return "$" + powers.replace("±", r"\pm") + "$" if text else r"\ldots"

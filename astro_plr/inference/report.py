@@ -47,6 +47,12 @@ def overview(result: Result) -> Figure:
     if not (isinstance(result, PPPResult | PLRResult | SearchResult) and result.curves):
         return own_figure(result)
     shown = range(min(len(result.curves), _MOST_IN_OVERVIEW))
+    if isinstance(result, SearchResult):
+        figure = Figure((10, 4.2 * len(shown) + 3), layout="constrained")
+        above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(4.2 * len(shown), 3)).flat
+        plot_fits(result, above, shown)
+        result.plot(below.subplots())
+        return figure
     figure = Figure((13, max(4.2 * len(shown), 6 * isinstance(result, PLRResult))), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(3, 2)).flat
     plot_fits(result, left, shown)
@@ -70,7 +76,7 @@ def _sections(result: Result) -> Iterator[str]:
     yield f"<h1>{escape(result.heading)}</h1>"
     if result.explanation:
         yield f'<p class="words">{escape(result.explanation)}</p>'
-    yield _labelled(result.summary())
+    yield _labelled(result._lines())
     if curves := getattr(result, "curves", ()):
         yield "<h2>Data, fits and residuals</h2>"
         for index in range(len(curves)):

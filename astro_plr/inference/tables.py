@@ -26,31 +26,45 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def format_cell(value: Any, column: str) -> str:
-    """As many digits as a reader of that column needs."""
-    if isinstance(value, list):
-        return ", ".join(format_cell(item, column) for item in value)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if not isinstance(value, float):
-        return "" if value is None else str(value)
-    if column.endswith("_error") or column.startswith(("pvalue", "qvalue")):
-        return f"{value:.2g}"
-    if column.startswith(("sigma", "log_")) or column.endswith("statistic"):
-        return f"{value:.2f}"
-    return f"{value:.5g}" if column in ("position", "x", "y") else f"{value:.4g}"
-
-
 def text_rows(table: "QTable") -> list[dict[str, str]]:
-    """Formatted cells, in which a p-value that is only a bound says so."""
+    """The cells of `shown_columns`, each with its error or the sign of a bound."""
     rows = []
     for row in plain_rows(table):
         signs = {name: sign for flag, own in _BOUNDS.items() if row.get(flag) for name, sign in own.items()}
         rows.append(
-            {name: signs.get(name, "") + format_cell(row[name], name) for name in shown_columns(table)}
+            {
+                name: signs.get(name, "")
+                + _cell(row[name], None if name in signs else row.get(f"{name}_error"), name)
+                for name in shown_columns(table)
+            }
         )
     return rows
 
 
 def shown_columns(table: "QTable") -> list[str]:
-    return [name for name in table.colnames if name not in _BOUNDS]
+    errors = [f"{name}_error" for name in table.colnames]
+    return [name for name in table.colnames if name not in (*_BOUNDS, *errors)]
+
+
+def _cell(value: Any, error: Any, column: str) -> str:
+    """As many digits as the error, or else a reader of that column, needs."""
+    if isinstance(value, list):
+        errors = error or [None] * len(value)
+        return ", ".join(_cell(*pair, column) for pair in zip(value, errors, strict=True))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if error:
+        power = math.floor(math.log10(max(abs(value), error)))
+        power = 0 if -4 < power < 6 else power
+        digits = max(1 - math.floor(math.log10(error)) + power, 0)
+        text = f"{value / 10.0**power:.{digits}f} ± {error / 10.0**power:.{digits}f}"
+        return f"({text})e{power:+d}" if power else text
+    if column.startswith(("pvalue", "qvalue")):
+        return f"{value:.2g}"
+    return (
+        f"{value:.2f}"
+        if column.startswith(("sigma", "log_")) or column.endswith("statistic")
+        else f"{value:.5g}"
+    )

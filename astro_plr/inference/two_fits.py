@@ -41,10 +41,12 @@ class TwoFitResult(Result):
             f"{name} from {low:.5g} to {high:.5g}" for name, (low, high) in self.search_ranges.items()
         )
 
-    def _model_lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> list[tuple[str, str]]:
         band = self.settings.get("band")
+        return [*([("band", f"{band[0]:.5g} to {band[1]:.5g}")] if band else []), *super()._lines()]
+
+    def _model_lines(self) -> list[tuple[str, str]]:
         return [
-            *([("band", f"{band[0]:.5g} to {band[1]:.5g}")] if band else []),
             ("null", f"{self.null_model}  ({self.fit_statistic} {self.null_statistic:.3f})"),
             ("alternative", f"{self.alt_model}  ({self.fit_statistic} {self.alt_statistic:.3f})"),
             ("best fit", ", ".join(f"{name} = {value:.5g}" for name, value in self.alt_fit.items())),
