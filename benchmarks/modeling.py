@@ -1,9 +1,8 @@
 """astro_plr.modeling: speed against the loop that users write today, and false-alarm rates.
 
-python -m benchmarks.modeling speed | calibration
+python -m benchmarks.modeling [calibration | SPEED_CASE ...]
 """
 
-import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -17,10 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from astro_plr.modeling import PoissonFitter, ppp_test
 
+from .timing import each_in_a_process
 
-def spectrum(size):
+
+def spectrum(size, spacing=np.linspace):
     """A power law with about 20 counts a bin, and a line 2.5 bins in sigma anywhere in the band."""
-    x = np.linspace(1, 10, size)
+    x = spacing(1, 10, size)
     continuum = models.PowerLaw1D(40, 1, 0.5, fixed={"x_0": True})
     bounds = {"amplitude": (0, None), "mean": (1.2, 9.8)}
     return (
@@ -37,28 +38,32 @@ def image(size):
     return sky, sky + CircularGaussianPRF(flux=20, x_0=size / 2, y_0=size / 2, fwhm=4, bounds=bounds), (x, y)
 
 
-def speed():
+# The models and coordinates, and the replicates for ppp_test and for the loop.
+SPEED = {
+    "500-bins": (lambda: spectrum(500), 50_000, 60),
+    "20000-bins": (lambda: spectrum(20_000), 20_000, 60),
+    "5000-log-bins": (lambda: spectrum(5_000, np.geomspace), 20_000, 60),
+    "64x64": (lambda: image(64), 10_000, 60),
+    "512x512": (lambda: image(512), 500, 2),
+}
+
+
+def speed(name):
     warnings.simplefilter("ignore")
-    for name, (null, alternative, grid), num in (
-        ("500 bins", spectrum(500), 50_000),
-        ("20,000 bins", spectrum(20_000), 20_000),
-        ("64 x 64 image", image(64), 10_000),
-    ):
-        rng, mean, fitter = np.random.default_rng(1), null(*grid), TRFLSQFitter()
-        with threadpool_limits(1):
-            started = time.perf_counter()
-            for _ in range(60):
-                counts = rng.poisson(mean)
-                for model in (null, alternative):
-                    fitter(model, *grid, counts, weights=1 / np.sqrt(np.maximum(counts, 1)))
-            peer = (time.perf_counter() - started) / 60
+    setup, num, peer_num = SPEED[name]
+    (null, alternative, grid), rng, fitter = setup(), np.random.default_rng(1), TRFLSQFitter()
+    mean = null(*grid)
+    with threadpool_limits(1):
         started = time.perf_counter()
-        ppp_test(null, alternative, *grid, counts, num=num, rng=1, numcores=1)
-        ours = (time.perf_counter() - started) / num
-        print(
-            f"{name}, num={num:,}: {ours * 1e3:.3f} ms against {peer * 1e3:.1f} ms: {peer / ours:.0f} times",
-            flush=True,
-        )
+        for _ in range(peer_num):
+            counts = rng.poisson(mean)
+            for model in (null, alternative):
+                fitter(model, *grid, counts, weights=1 / np.sqrt(np.maximum(counts, 1)))
+        peer = (time.perf_counter() - started) / peer_num
+    started = time.perf_counter()
+    ppp_test(null, alternative, *grid, counts, num=num, rng=1, numcores=1)
+    ours = (time.perf_counter() - started) / num
+    return f"num={num:,}: {ours * 1e3:.3f} ms against {peer * 1e3:.1f} ms: {peer / ours:.0f} times"
 
 
 def pvalue(case, index):
@@ -93,4 +98,6 @@ def calibration(count=200):
 
 
 if __name__ == "__main__":
-    {"speed": speed, "calibration": calibration}[sys.argv[1]]()
+    each_in_a_process(
+        __spec__.name, lambda name: speed(name) if name in SPEED else calibration() or "done", SPEED
+    )

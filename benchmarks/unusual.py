@@ -68,9 +68,8 @@ def twelve_parameters():
     continuum = component("powlaw1d", "pl", gamma=1.4, ampl=1e-3) + soft + hump + iron
     ui.ungroup()
     fake(gas * continuum)
-    gas.column.thaw()
-    edge = component("scale1d", "edge", c0=(1e-6, 0, 1))
-    return gas * continuum + edge, gas * (continuum + gaussian()) + edge
+    floor = component("const1d", "floor", c0=(1e-6, 0, 1))
+    return gas * continuum + floor, gas * (continuum + gaussian()) + floor
 
 
 def _slow(parameters, low, high):

@@ -56,9 +56,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_single_process_result(monk
                 yield rows
 
         monkeypatch.setattr(RemoteJob, "map", disturbed)
-        result = run(num=20_000, executor=client)
+        result = run(num=30_000, executor=client)
     assert killed[0] > 20
-    assert result == run(num=20_000, numcores=1)
+    assert result == run(num=30_000, numcores=1)
 
 
 def test_what_cannot_be_sent_or_is_no_executor_is_named():
@@ -86,14 +86,14 @@ def count_batches(monkeypatch, interrupt_at=None):
 
 
 def test_an_interrupted_run_resumes_with_its_own_seed(tmp_path, monkeypatch):
-    options = {"num": 5000, "numcores": 1, "checkpoint": tmp_path / "run.db", "rng": None}
+    options = {"num": 10_000, "numcores": 1, "checkpoint": tmp_path / "run.db", "rng": None}
     calls = count_batches(monkeypatch, interrupt_at=7)
     with pytest.raises(KeyboardInterrupt):
         run(**options)
     resumed = run(**options)
     # The four that were left, and the first again to check it.
     assert len(calls) == 7 + 5
-    assert resumed == run(num=5000, numcores=1, rng=resumed.seed)
+    assert resumed == run(num=10_000, numcores=1, rng=resumed.seed)
 
 
 def test_an_importance_sampled_run_resumes(tmp_path):

@@ -12,7 +12,7 @@ from .errors import ModelError
 from .parameters import Parameters
 
 _REMEMBERED_NUMBERS = 2**18
-_SPARSE_BELOW_DENSITY = 0.08
+_SPARSE_BELOW_DENSITY, _COMPACT_BELOW_SHARE = 0.08, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,18 @@ def _multiplier(matrix: sparse.csr_array) -> Callable[[Array], Array]:
         dense = matrix.toarray()
         return lambda rows: rows[:, window] @ dense
     transposed = sparse.csr_array(matrix.T)
-    return lambda rows: np.ascontiguousarray((transposed @ rows[:, window].T).T)
+
+    def multiply(rows: Array) -> Array:
+        rows = rows[:, window]
+        # A narrow line is zero nearly everywhere.
+        if np.count_nonzero(touched := rows != 0) < _COMPACT_BELOW_SHARE * rows.size:
+            row, cell = np.divmod(np.flatnonzero(touched), rows.shape[1])
+            return np.asarray(
+                (sparse.csr_array((rows[row, cell], (row, cell)), rows.shape) @ matrix).toarray()
+            )
+        return np.ascontiguousarray((transposed @ rows.T).T)
+
+    return multiply
 
 
 @dataclass(frozen=True)

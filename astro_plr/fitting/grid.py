@@ -81,6 +81,7 @@ class GridBuilder:
         self.parameters, self._narrow = bound_to_band(templates, axes)
         self.mismatch = np.full(len(self.parameters), mismatch_of(len(self.parameters)))
         self.count = 0
+        self._lattices: dict[tuple, Array] = {}
         self.centre = self._visible_point()
 
     def build(self, held: Mapping[int, tuple[float, float]]) -> Grid:
@@ -154,7 +155,19 @@ class GridBuilder:
 
     def _lattice(self, contexts: Array, index: int) -> Array:
         """Values of one parameter that are close enough at each of ``contexts``, the other values."""
+        parameter = self.parameters[index]
+        key = (
+            np.delete(contexts, index, 1).tobytes(),
+            index,
+            parameter.lower,
+            parameter.upper,
+            self.mismatch[index],
+        )
+        if key not in self._lattices:
+            self._lattices[key] = self._bisected(contexts, index)
+        return self._lattices[key]
 
+    def _bisected(self, contexts: Array, index: int) -> Array:
         def directions(values: Array) -> Array:
             return np.concatenate([self._directions(varied(c, index, values)) for c in contexts], axis=1)
 

@@ -72,7 +72,7 @@ class LikelihoodRatio:
     def batch(self) -> int:
         """How many data sets are best fitted at once."""
         if self._windowing is None:
-            return int(np.clip(2**18 // self.models.null.size, 16, 512))
+            return int(np.clip(2**19 // self.models.null.size, 16, 1024))
         rows, numbers = self.likelihood.observed.shape[1], 2**21
         if not self._windowing.linear:
             # Here the many steps of the fits cost more than the memory of a Jacobian for each data set.

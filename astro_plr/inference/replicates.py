@@ -9,6 +9,7 @@ from ..core.arrays import Array, Mask, chunks
 from ..core.problem import BinnedProblem, Hypotheses
 from ..fitting.compiled import CompiledModel
 from ..fitting.ratio import LikelihoodRatio
+from ..sampling import SliceSampler
 from .calibration import Simulator
 from .curves import fitted_curves
 from .options import Options, Stream
@@ -16,6 +17,7 @@ from .posterior import Posterior
 from .result import package_versions
 
 _BANDS_JUDGED = 12
+_MANY_BINS, _PILOT_BINS = 3000, 3_000_000
 
 
 def shaped_amplitudes(model: CompiledModel) -> Mask:
@@ -33,13 +35,16 @@ class Replicates:
         self.hypotheses, self.options = hypotheses, options
         self.ratio = ratio = LikelihoodRatio(hypotheses, options.num or 10_000)
         pilot_size = int(np.clip((options.num or np.inf) / 5, 24, 96))
+        sampler, size = options.sampler, hypotheses.null.size
+        if size > _MANY_BINS:
+            # Each draw and each fit then costs much, and the null is nearly Gaussian.
+            sampler = SliceSampler(draws=64, runs=12) if sampler == "slice" else sampler
+            pilot_size = int(np.clip(_PILOT_BINS // size, 24, pilot_size))
         while True:
             null, layout = ratio.models.null, ratio.layout
             problem = BinnedProblem(null, ratio.likelihood)
             posterior = Posterior(problem, layout.centre, layout.covariance, shaped_amplitudes(null))
-            self.chains = posterior.sample(
-                options.stream(Stream.NULL), options.sampler, partial(_band_totals, null)
-            )
+            self.chains = posterior.sample(options.stream(Stream.NULL), sampler, partial(_band_totals, null))
             self.simulator = Simulator(problem, self.chains.flat)
             # If the tables were not good enough, neither were the draws made with them.
             if ratio.tune(*self.simulator(pilot_size, options.stream(Stream.PILOT))):

@@ -1,0 +1,122 @@
+"""Importance-sampled p-values: the reference tail, whether the stated errors cover the truth, and the time.
+
+python -m benchmarks.tails [reference | speed | COVERAGE_CASE ...]
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+from sherpa.astro import ui
+
+from astro_plr.inference.options import Options
+from astro_plr.inference.ppp import NullDistribution
+from astro_plr.inference.pvalues import critical_value, tail_probability
+from astro_plr.inference.replicates import Replicates
+from astro_plr.inference.threads import single_threaded
+from astro_plr.sherpa import calc_ppp
+from astro_plr.sherpa.hypotheses import build_hypotheses
+from tests import setups, toys
+from tests.test_ppp import NOISE, fixed_line
+
+from .timing import each_in_a_process, plot_pvalue_per_replicate, seconds
+
+SEEDS, DIRECT = 100, 1_000_000
+
+
+def distribution(replicates, **options):
+    replicates.options = replace(replicates.options, **options)
+    return NullDistribution(replicates)
+
+
+def real(setup):
+    return Replicates(build_hypotheses(ui._session, *setup()), Options(0, numcores=1))
+
+
+def by_direct_simulation(setup, num=DIRECT):
+    """The threshold comes from another run, so that it does not favour the truth's own noise."""
+    replicates = real(setup)
+    threshold = critical_value(distribution(replicates, num=20_000, seed=1000).direct.rows[:, 0], 1e-3)
+    values = distribution(replicates, num=num, seed=1001).direct.rows[:, 0]
+    return replicates, threshold, *tail_probability(values, threshold)
+
+
+def gaussian_line():
+    hypotheses = toys.nested(toys.slope(), fixed_line(0), toys.gaussian_noise(20 + NOISE))
+    return Replicates(hypotheses, Options(0, numcores=1)), 36.0, stats.norm.sf(6), 0
+
+
+def counts_in_a_window():
+    """0.4 counts are expected under a flat-topped line, so T rises with their number; 9 or more have p = 5e-10."""
+    window = np.abs(toys.X - 4) < 0.25
+    line = toys.part("box", lambda flux: flux * window, flux=(1.0, 0, np.inf))
+    hypotheses = toys.nested(
+        toys.part("known", lambda: 0.08), line, toys.poisson_noise(np.zeros(toys.X.size))
+    )
+    threshold = 2 * (8.5 * np.log(8.5 / 0.4) - 8.1)
+    return Replicates(hypotheses, Options(0, numcores=1)), threshold, stats.poisson(0.4).sf(8), 0
+
+
+def against_itself(setup, threshold):
+    """Where there is no closed form, a run with a fifth of the error stands in for the truth."""
+    replicates = real(setup)
+    result = distribution(replicates, precision=0.02, seed=1000).test(threshold)
+    return replicates, threshold, result.pvalue, result.pvalue_error
+
+
+COVERAGE = {
+    "cstat": lambda: by_direct_simulation(setups.reference_case),
+    "few-counts": lambda: by_direct_simulation(setups.few_counts),
+    "wstat": lambda: by_direct_simulation(setups.wstat),
+    "gaussian-1e-9": gaussian_line,
+    "few-counts-1e-9": counts_in_a_window,
+    "wstat-1e-9": lambda: against_itself(setups.wstat, 45.5),
+}
+
+
+def coverage(name):
+    replicates, threshold, truth, error = COVERAGE[name]()
+    results = [
+        distribution(replicates, num=None, precision=None, seed=seed).test(threshold) for seed in range(SEEDS)
+    ]
+    pvalues, errors = np.array([(result.pvalue, result.pvalue_error) for result in results]).T
+    pulls = np.abs(pvalues - truth) / np.hypot(errors, error)
+    return (
+        f"p = {truth:.3g} ± {error:.1g}; mean of {SEEDS} estimates {pvalues.mean() / truth:.3f} of that; within one "
+        f"error {np.mean(pulls < 1):.0%}, within two {np.mean(pulls < 2):.0%}; "
+        f"{sum(result.weights is None for result in results)} fell back"
+    )
+
+
+def reference():
+    null = distribution(real(setups.reference_case), precision=0.02)
+    results = {value: null.test(value) for value in (20, 25, 33)}
+    return "; ".join(
+        f"P(T ≥ {value}) = {r.pvalue:.3g} ± {r.pvalue_error:.1g}" for value, r in results.items()
+    )
+
+
+def speed():
+    """Counts are added to the reference case at 4 keV until T is 33."""
+    null, alternative = setups.reference_case()
+    channels = 274 + np.rint(np.random.default_rng(0).normal(0, 5, 200)).astype(int)
+    for channel in channels:
+        ui.get_data().counts = ui.get_data().counts + (np.arange(1024) == channel)
+        if calc_ppp(null, alternative, num=1, rng=1).statistic > 32.5:
+            break
+    ours, result = seconds(calc_ppp, null, alternative, rng=1, numcores=1)
+    ui.set_rng(np.random.default_rng(1))
+    peer = plot_pvalue_per_replicate(*setups.reference_case(), 40)
+    return (
+        f"T = {result.statistic:.1f}: p = {result.pvalue:.2g} to {result.pvalue_error / result.pvalue:.0%} in "
+        f"{ours:.2f} s, the time of {ours / peer:.1f} plot_pvalue replicates"
+    )
+
+
+@single_threaded
+def measure(name):
+    return coverage(name) if name in COVERAGE else {"reference": reference, "speed": speed}[name]()
+
+
+if __name__ == "__main__":
+    each_in_a_process(__spec__.name, measure, ["reference", *COVERAGE, "speed"])
