@@ -36,7 +36,7 @@ def test_two_sided_fixed_line_is_chi_square():
 
 def test_one_sided_fixed_line_has_half_its_mass_at_zero():
     counts = np.random.default_rng(1).poisson(5000 - 300 * toys.bump(4))
-    result = toys.ppp(toys.nested(toys.slope(), fixed_line(0), toys.poisson_noise(counts)), 20_000)
+    result = toys.ppp(toys.nested(toys.slope(), fixed_line(0), toys.poisson_noise(counts)), 100_000)
     values = result.null_distribution
     assert_share(values == 0, 0.5)
     assert stats.kstest(values[values > 0], stats.chi2(1).cdf).pvalue > 1e-3
