@@ -74,8 +74,12 @@ class PPPResult(TwoFitResult):
         return self.statistic_name == self.fit_statistic
 
     def tail(self, threshold: float) -> tuple[float, float]:
-        """The chance under the null of a statistic of at least ``threshold``, and its Monte Carlo error."""
-        return tail_probability(self.null_distribution, threshold, self.weights)
+        """The chance under the null of a statistic of at least ``threshold``, and its Monte Carlo error.
+
+        Both are NaN between the plain replicates and the importance-sampled ones, where there are too few to say.
+        """
+        chance, error = tail_probability(self.null_distribution, threshold, self.weights)
+        return (np.nan, np.nan) if self.weights is not None and error > 0.4 * chance else (chance, error)
 
     @property
     def _threshold(self) -> float:

@@ -9,8 +9,6 @@ from scipy import stats
 
 from .ppp_result import PPPResult
 
-_LARGEST_ERROR_SHOWN = 0.4
-
 
 def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes:
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
@@ -22,8 +20,6 @@ def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes
     )
     values = np.linspace(0, 1.15 * reached, 300)[1:]
     chances, errors = np.array([result.tail(value) for value in values]).T
-    # Between the plain replicates and the injected ones there may be too few to say.
-    chances[errors > _LARGEST_ERROR_SHOWN * chances] = np.nan
     style.setdefault("label", f"{result.num:,} weighted simulations of the null")
     (line,) = ax.plot(values, chances, **style)
     ax.fill_between(
