@@ -139,7 +139,7 @@ def _fits_table(path: str, wanted: Sequence[str] | None) -> Table:
             if _named(names, wanted[0]) if wanted else {"x", "y"} <= set(map(_role, names)):
                 return Table.read(part)
         if not tables or file[0].shape:
-            raise InputError("it holds an image, and no table of a spectrum")
+            raise InputError("it holds no table of a spectrum: it is an image, or is truncated")
         return Table.read(tables[0])
 
 

@@ -22,6 +22,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
 _LINES_JUDGED = 300
+_LONGEST_TITLE = 5
 
 Row = tuple[int, list[str]]
 """A line's number in the file, and its cells."""
@@ -43,10 +44,13 @@ class TextTable:
         for number, line in lines:
             comment = _COMMENT.match(line)
             cells = _split(line[comment.end() :] if comment else line, delimiter)
+            if len(rows) >= _LONGEST_TITLE:
+                rows += [] if comment else [(number, cells)]
+                continue
             numbers, known = sum(map(_is_number, cells)), sum(map(is_name, cells))
             best = -1 if names is None else sum(map(is_name, names))
             fits_in = len(cells) == width or numbers == len(cells)
-            if best < 2 <= known and len(rows) < 5 and not any(all(map(_is_number, own)) for _, own in rows):
+            if best < 2 <= known and not any(all(map(_is_number, own)) for _, own in rows):
                 # What came before the header was a title, such as NGC 1068.
                 rows = []
             if not comment and (rows or (numbers > 0 and (best > 1 or fits_in) and known < 2)):

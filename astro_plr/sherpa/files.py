@@ -2,8 +2,10 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,29 +36,23 @@ class PHAFile:
 
     def read(self) -> DataPHA:
         """With the file's errors. A channel that is bad in the background is marked as bad in the source."""
-        try:
-            data, named = self._spectrum(self.path)
-            arf, rmf, bkg = (self._companion(kind, named[key]) for kind, key in _KEYWORDS.items())
-            if not (arf or rmf or "none" in (self.arf, self.rmf)):
-                raise InputError(
-                    f"{self.path} names no response. Give --rmf and --arf, or --rmf none to work in channels."
-                )
-            data.set_response(
-                io.read_arf(arf) if arf else None if rmf else _flat_area(data), rmf and io.read_rmf(rmf)
+        data, named = _loaded(self._spectrum, self.path)
+        arf, rmf, bkg = (self._companion(kind, named[key]) for kind, key in _KEYWORDS.items())
+        if not (arf or rmf or "none" in (self.arf, self.rmf)):
+            raise InputError(
+                f"{self.path} names no response. Give --rmf and --arf, or --rmf none to work in channels."
             )
-            if not rmf and len(data.get_arf().specresp) != data.size:
-                raise InputError(
-                    f"{self.path} needs an RMF: its ARF does not have one value for each channel."
-                )
-            data.units = "energy"
-            # Grating files hold a background from each side of the source in columns of their own.
-            sides = [data.get_background(id) for id in data.background_ids]
-            for id in list(data.background_ids):
-                data.delete_background(id)
-            if (bkg or sides) and self.bkg != "none" and not is_net(data):
-                _attach(data, self._spectrum(bkg, is_background=True)[0] if bkg else _added(sides))
-        except SherpaErr as error:
-            raise InputError(f"Sherpa cannot load {self.path}: {error}") from error
+        _set_response(
+            data, _loaded(io.read_arf, arf) if arf else None, _loaded(io.read_rmf, rmf) if rmf else None
+        )
+        # Grating files hold a background from each side of the source in columns of their own.
+        sides = [data.get_background(id) for id in data.background_ids]
+        for id in list(data.background_ids):
+            data.delete_background(id)
+        if (bkg or sides) and self.bkg != "none" and not is_net(data):
+            _attach(
+                data, _loaded(partial(self._spectrum, is_background=True), bkg)[0] if bkg else _added(sides)
+            )
         return data
 
     def _spectrum(self, path: str, is_background: bool = False) -> tuple[DataPHA, dict[str, str]]:
@@ -66,6 +62,7 @@ class PHAFile:
                 part
                 for part in file
                 if "CHANNEL" in map(str.upper, () if part.is_image else part.columns.names)
+                and part.name != "EBOUNDS"
             ]
             if not spectra:
                 raise InputError(f"{path} holds no PHA spectrum.")
@@ -116,6 +113,38 @@ class PHAFile:
             f"{self.path} names {name} as its {_KEYWORDS[kind]}, and there is no {path}. Give the file with "
             f"--{kind}, or do without with --{kind} none."
         )
+
+
+def _loaded(read: Callable[[str], Any], path: str) -> Any:
+    Path(path).open("rb").close()
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*(truncated|Error validating header)")
+            return read(path)
+    except InputError:
+        raise
+    except (SherpaErr, OSError, EOFError, TypeError, ValueError, KeyError, Warning) as error:
+        raise InputError(
+            f"{path} is damaged, or not the kind of OGIP file that is needed: {error}"
+        ) from error
+
+
+def _set_response(data: DataPHA, arf: Any, rmf: Any) -> None:
+    if rmf is None:
+        arf = _flat_area(data) if arf is None else arf
+        if len(arf.specresp) != data.size:
+            raise InputError(f"{data.name} needs an RMF: its ARF does not have one value for each channel.")
+    # Sherpa rebins an ARF of another length, but takes one of the same length on trust.
+    elif (
+        arf is not None
+        and len(arf.energ_lo) == len(rmf.energ_lo)
+        and not np.allclose(arf.energ_hi, rmf.energ_hi, 1e-3)
+    ):
+        raise InputError(
+            f"{arf.name} and {rmf.name} have different energies, so they do not belong together."
+        )
+    data.set_response(arf, rmf)
+    data.units = "energy"
 
 
 def _attach(data: DataPHA, background: DataPHA) -> None:

@@ -182,7 +182,7 @@ def _prepare(data: DataPHA, band: tuple[float, float], stat: str, ungroup: bool)
     # With groups, ignore_bad() forgets the band; without, a later notice() brings the bad channels back.
     for own in flagged if data.grouped else ():
         own.ignore_bad()
-    data.notice(*band)
+    data.notice(max(band[0], 0), band[1])
     for own in () if data.grouped else flagged:
         own.ignore_bad()
     if is_chi_square and data.background_ids:

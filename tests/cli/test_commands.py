@@ -135,7 +135,7 @@ def test_tables_jointly(run):
     [
         ("line", "Give a spectrum"),
         ("line absent.csv", "absent.csv: No such file"),
-        ("line s.csv ./s.csv", "twice"),
+        ("line s.csv ./s.csv --joint", "twice"),
         ("line s.csv --position 7 2", "a lower and then a higher"),
         ("line s.csv --position 20 30", "outside the data, which run from 1 to 8"),
         ("line s.csv --band 20 30", "runs from 1 to 8"),

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from sherpa.astro import ui
 
 import astro_plr
@@ -167,7 +168,7 @@ def test_what_a_header_names_must_exist(outcome, run, refused):
         (["--band", 20, 30], "no noticed bins"),
         (["--stat", "wstat"], "no background"),
         (["--stat", "chi2"], "no STAT_ERR"),
-        (["--rmf", "a.arf"], "Sherpa cannot load"),
+        (["--rmf", "a.arf"], "a.arf is damaged, or not the kind"),
     ],
 )
 def test_errors(outcome, refused, arguments, cause):
@@ -178,6 +179,15 @@ def test_a_truncated_file(outcome, refused):
     path = Path(write_spectrum("a.pha", {"COUNTS": COUNTS}))
     path.write_bytes(path.read_bytes()[:6000])
     assert "not a whole FITS file" in refused("line", path)
+    Path("a.rmf").write_bytes(Path("a.rmf").read_bytes()[:20_000])
+    assert "a.rmf is damaged" in refused("line", write_spectrum("a.pha", {"COUNTS": COUNTS}))
+
+
+def test_an_area_from_another_energy_grid(outcome, refused):
+    with fits.open("a.arf", "update") as file:
+        file[1].data["ENERG_LO"] *= 2
+        file[1].data["ENERG_HI"] *= 2
+    assert "different energies" in refused("line", write_spectrum("a.pha", {"COUNTS": COUNTS}))
 
 
 def test_several_spectra_are_joint_only_if_of_one_object(outcome, run):
