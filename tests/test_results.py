@@ -142,6 +142,25 @@ def test_files_of_format_version_1_still_open():
     assert (roc.truth, roc.detection(1, 0.9)) == ({"mean": 2}, 0.9)
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "value"),
+    [
+        ("ppp", "statistic", 32.93),
+        ("survey", "qvalue", 1 / 21),
+        ("search", "position", 5.05),
+        ("limit", "limit", 14.01),
+        ("detection", "flux", 6257),
+        ("contrast", "flux", 717.3),
+    ],
+)
+def test_files_of_format_version_2_still_open_and_survive_a_round_trip(name, column, value, tmp_path):
+    saved = astro_plr.read(Path(__file__).parent / "data" / f"v2-{name}.fits")
+    assert saved.to_table()[column][0] == pytest.approx(value, rel=1e-3)
+    saved.write(tmp_path / "again.fits")
+    assert astro_plr.read(tmp_path / "again.fits") == saved
+    saved.write_report(tmp_path / "report.html")
+
+
 def test_without_sherpa_the_import_says_how_to_get_it():
     code = "import sys; sys.modules['sherpa'] = None; import astro_plr; import astro_plr.sherpa"
     assert (

@@ -162,6 +162,6 @@ def plot_survey(pvalues: Array, qvalues: Array, fdr: float, ax: Axes | None) -> 
     ax.plot(curve, curve / (count + 1), ":", color="0.4", label="expected by chance")
     ax.plot(curve, fdr * curve / count, "--", color="0.25", label=f"false discovery rate of {100 * fdr:g}%")
     ax.set(xlabel="rank", ylabel="p-value", yscale="log")
-    ax.locator_params(axis="x", integer=True)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.legend()
     return ax

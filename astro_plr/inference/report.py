@@ -30,6 +30,7 @@ img { display: block; max-width: 100%; margin: 1rem auto; }
 .note, .small { font-size: .875rem; }
 .note { color: #555; }
 .wide { overflow-x: auto; overflow-wrap: normal; }
+.wide td { white-space: nowrap; }
 """
 
 

@@ -88,8 +88,8 @@ class SurveyResult(Result):
     def _verdict(self, row: Mapping[str, Any], qvalue: float) -> str:
         sign = "<" if row["is_upper_bound"] else "="
         fit = ", ".join(f"{name} = {value:.5g}" for name, value in row["fit"].items())
-        numbers = f"T = {row['statistic']:<7.2f} p {sign} {row['pvalue']:<8.2g} q {sign} {qvalue:<8.2g}"
-        return f"{numbers} {'detected' if qvalue <= self.fdr else '':<8}  {fit}"
+        numbers = f"T = {row['statistic']:.2f}, p {sign} {row['pvalue']:.2g}, q {sign} {qvalue:.2g}"
+        return f"{'detected' if qvalue <= self.fdr else 'not detected'}: {numbers}  ({fit})"
 
     @property
     def explanation(self) -> str:

@@ -1,4 +1,7 @@
+import json
 import multiprocessing
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -58,3 +61,17 @@ def test_an_executor_uses_the_sessions_abundances():
         assert remote == calc_ppp(*models, num=600, rng=1, numcores=1)
     finally:
         ui.set_xsabund(before)
+
+
+def test_xspecs_chatter_stays_out_of_the_json():
+    arguments = [
+        "line",
+        setups.xray("3c273.pi"),
+        "--continuum",
+        "xsphabs * xspowerlaw",
+        "--fix",
+        "xsphabs.nH=0.02",
+    ]
+    code = "from astro_plr.cli import main; main()"
+    output = subprocess.check_output([sys.executable, "-c", code, *arguments, "--num", "50", "--json"])
+    assert list(json.loads(output)["null_fit"]) == ["xspowerlaw.PhoIndex", "xspowerlaw.norm"]
