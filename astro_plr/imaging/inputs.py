@@ -4,12 +4,13 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import astropy.units as u
 import numpy as np
-from astropy.io import ascii, fits
+from astropy.io import fits
 
 from ..core.arrays import Array
 from ..core.errors import InputError
@@ -21,7 +22,7 @@ LEAST_FRAMES = 3
 FilePath = str | os.PathLike[str]
 
 _AXES = {"channel": 0, "wavelength": 0, "c": 0, "l": 0, "time": 1, "frame": 1, "t": 1, "y": 2, "x": 3}
-_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".dat", ".ecsv")
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".dat")
 
 
 def numbers(name: str, value: Any, unit: Any = None) -> Array:
@@ -144,17 +145,21 @@ def read_fits(name: str, path: FilePath) -> Any:
     return data
 
 
-def read_vector(name: str, path: FilePath) -> Any:
-    """Numbers from a FITS image, or from a FITS or text table with one row or column."""
+def read_vector(name: str, path: FilePath) -> Array:
+    """One row or column of numbers, from a FITS image or table or from text."""
     if Path(path).suffix.lower() in _TEXT_SUFFIXES:
         lines = Path(path).expanduser().read_text("utf-8-sig", "replace").splitlines()
-        try:
-            data = ascii.read([line for line in lines if line.strip()]).as_array()
-        except (ValueError, IndexError) as error:
-            raise InputError(f"The {name} file {path} is not a table of numbers.") from error
-    else:
-        data = read_fits(name, path)
-    columns = data.dtype.names
-    if columns and len(columns) > 1 and len(data) > 1:
-        raise InputError(f"The {name} file {path} must have one column, but has {', '.join(columns)}.")
-    return vector(f"The {name} in {path}", [data[column] for column in columns] if columns else data)
+        rows = [cells for line in lines if (cells := re.findall(r'[^\s,;"]+', line.split("#")[0]))]
+        # Lines of words above the numbers are a title or a header.
+        data: Any = list(dropwhile(lambda cells: not all(map(_is_number, cells)), rows))
+    elif (data := read_fits(name, path)).dtype.names:
+        data = [data[column] for column in data.dtype.names]
+    return vector(f"The {name} in {path}", data)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -61,17 +61,16 @@ class Pixels:
         return block
 
     def residuals(self, channel: int, rows: slice | Indices) -> Array:
-        """A pixel that is bad now and then is filled from its neighbours, since a hole would look like a source."""
+        """Pixels that are bad now and then are filled in, since the edge of a hole would look like a source."""
         block = ((self._read(channel, rows) - self._mean[channel]) / self.unit).astype(np.float32)
         if self._whole:
             return block
         known = np.isfinite(block) & self.seen[channel]
         block[~known] = 0
         if self._gaps:
-            near, weight = (ndimage.uniform_filter(own, 3, np.float32, axes=(1, 2)) for own in (block, known))
-            mended = ~known & self.seen[channel] & (weight > 0.5)
-            block[mended] = near[mended] / weight[mended]
-            self._used[channel, rows] = known | mended
+            self._used[channel, rows] = known | _fill(
+                block, known, self.seen[channel], int(self.sequence.fwhm[channel])
+            )
         return block
 
     def masked(
@@ -92,3 +91,17 @@ class Pixels:
             np.clip(own, 0, size - 1) for own, size in zip((rows, columns), used.shape[1:], strict=True)
         )
         return images * used[np.arange(len(used))[:, None, None], rows[:, :, None], columns[:, None]]
+
+
+def _fill(frames: Array, known: Mask, wanted: Mask, depth: int) -> Mask:
+    """Fill holes in place from their rims inwards. Returns the filled pixels that had mostly good neighbours."""
+    mended = np.zeros_like(known)
+    for step in range(depth):
+        if not (missing := wanted & ~known).any():
+            break
+        near, weight = (ndimage.uniform_filter(own, 3, np.float32, axes=(1, 2)) for own in (frames, known))
+        rim = missing & (weight > 0.05)
+        frames[rim], known = near[rim] / weight[rim], known | rim
+        if not step:
+            mended = rim & (weight > 0.5)
+    return mended

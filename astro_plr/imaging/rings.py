@@ -13,6 +13,8 @@ from .sequence import ImageSequence
 RING_WIDTH = 0.7
 _BINS_PER_WIDTH = 16
 _LEAST_DOF = 4.0
+# Set by the false-alarm rates of simulated sequences of 12 and 30 frames.
+_DOF_PER_FRAME = 6
 _CLIP, _VARIANCE_AFTER_CLIPPING, _MEAN_ROOT = 2.5, 0.9776, 0.8222
 _LONGEST_CORRELATION = 3.0
 
@@ -23,6 +25,7 @@ class Rings:
     def __init__(self, sequence: ImageSequence, slopes: Array, scatter: Array, robust: bool) -> None:
         radius = sequence.radii()
         self._width = RING_WIDTH * sequence.resolution
+        self._track_dof = _DOF_PER_FRAME * len(sequence.frames)
         self._bins = np.rint(radius / self._width * _BINS_PER_WIDTH).astype(np.intp)
         self._known = np.isfinite(scatter[0]) & (radius >= sequence.resolution / 2)
         self._count = np.maximum(self._sum(np.ones(radius.shape)), 1e-9)
@@ -71,11 +74,11 @@ class Rings:
         """The same for one source at x + iy."""
         noise = np.array([value_at(own, point) for own in self.noise])
         correlation = None if self.correlation is None else value_at(self.correlation, point)
-        return float(_sigma(slopes / noise, correlation, value_at(self.dof, point)))
+        return float(_sigma(slopes / noise, correlation, self.dof_at(point)))
 
     def dof_at(self, point: complex) -> float:
-        """NaN where the noise cannot be measured."""
-        return float(value_at(self.dof, point))
+        """For a fitted source, whose noise also rests on the scatter along its own track. NaN out of view."""
+        return float(1 / (1 / value_at(self.dof, point) + 1 / self._track_dof))
 
     def covariance_at(self, point: complex) -> Array:
         """Of the maps' slopes."""

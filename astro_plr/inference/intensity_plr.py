@@ -188,7 +188,7 @@ class IntensityExperiment:
     def headline(self) -> tuple[float, float]:
         """PLR(1) and ln of the Bayes factor, without a sampler where weighted points are enough."""
         chain = self._data.weighted_chain(
-            self.options.seed, np.zeros(1), _POINTS * (1 + self._prior.dim // 8)
+            self.options.seed, np.zeros(1), _POINTS * (1 if self._prior.dim < 8 else 4)
         )
         if effective_size(chain.log_weights) >= _ENOUGH_POINTS:
             return chain.share_below(0.0), float(chain.log_fbf[0])

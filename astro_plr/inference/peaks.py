@@ -64,6 +64,6 @@ def _both_below(height: Array, correlation: Array) -> Array:
 
 
 def _correlation(first: Array, second: Array) -> float:
-    known = np.isfinite(first + second)
-    first, second = first[known], second[known]
-    return float(np.clip(2 * first @ second / (first @ first + second @ second + 1e-300), 0.1, 0.999))
+    """From differences on the high ground only, since the best of several maps is rougher in its valleys."""
+    differences = (first - second)[first + second > 1]
+    return float(np.clip(1 - differences @ differences / (2 * max(len(differences), 1)), 0.1, 0.999))

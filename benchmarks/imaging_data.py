@@ -1,0 +1,21 @@
+"""The real sequences that the imaging benchmarks share."""
+
+import os
+from pathlib import Path
+
+from astropy.io import fits
+
+from astro_plr.imaging import ImageSequence
+
+DATA = Path(os.environ.get("ASTRO_PLR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")) / "imaging"
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+STAR = (50.98, 51.01)
+
+
+def beta_pictoris(folder="betapic", **options):
+    paths = [DATA / folder / f"naco_betapic_{name}.fits" for name in ("cube", "pa")]
+    return ImageSequence.read(*paths, DATA / "betapic" / "naco_betapic_psf.fits", **options)
+
+
+def sphere_wavelengths():
+    return fits.getdata(DATA / "sphere_ifs" / "sphere_v471tau_wl.fits")
