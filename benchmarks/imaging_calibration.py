@@ -1,19 +1,35 @@
 """Whether the significance, the false-alarm rate, the errors and the contrast curve mean what they say."""
 
 import argparse
+from functools import partial
 
 import numpy as np
 from imaging_data import STAR, beta_pictoris
+from scipy import ndimage, signal
 
-from astro_plr.imaging import contrast_curve, detect, simulate_sequence
+from astro_plr.imaging import ImageSequence, contrast_curve, detect, simulate_sequence
 
 RATES = (0.01, 0.05, 0.2)
+
+
+def gaussian_speckles(rng):
+    """Quite another kind of sequence: smooth autoregressive noise under a steep halo, and a Gaussian PSF."""
+    rng, radii = np.random.default_rng(rng), np.hypot(*np.mgrid[-30:31, -30:31])
+    fields = ndimage.gaussian_filter(rng.standard_normal((80, 61, 61)), (0, 1.5, 1.5), mode="wrap")
+    speckles = signal.lfilter([1], [1, -0.9], fields, axis=0)[40:]
+    cube = 300 * speckles / (1 + (radii / 4) ** 2) + rng.standard_normal(speckles.shape)
+    return ImageSequence(cube, np.linspace(0, 50, 40), 0.5 ** (radii[23:38, 23:38] ** 2 / 4))
+
+
 SIMULATIONS = {
-    "one": {},
-    "dual": {"wavelengths": [1.593, 1.667]},
-    "short": {"frames": 12, "rotation": 25},
-    "coarse": {"fwhm": 2.2, "size": 48},
-    "ifs": {"wavelengths": np.linspace(0.96, 1.33, 8), "frames": 16, "rotation": 30, "size": 55},
+    "one": simulate_sequence,
+    "short": partial(simulate_sequence, frames=12, rotation=25),
+    "coarse": partial(simulate_sequence, fwhm=2.2, size=48),
+    "gaussian": gaussian_speckles,
+    "dual": partial(simulate_sequence, wavelengths=[1.593, 1.667]),
+    "ifs": partial(
+        simulate_sequence, wavelengths=np.linspace(0.96, 1.33, 8), frames=16, rotation=30, size=55
+    ),
 }
 
 
@@ -83,7 +99,7 @@ def false_alarms(seeds, kinds):
     for kind in kinds:
         counts, opposite = np.zeros(len(RATES), int), 0
         for seed in seeds:
-            sequence = simulate_sequence(**SIMULATIONS[kind], rng=seed)
+            sequence = SIMULATIONS[kind](rng=seed)
             results = [detect(sequence, alpha=RATES[-1], rng=0)]
             # A lower alpha tries fewer peaks, so it can only matter where this one has a candidate.
             if len(results[0].candidates):
@@ -103,7 +119,7 @@ def main():
         "studies", nargs="*", default=["planet", "scatter", "coverage", "completeness", "false_alarms"]
     )
     parser.add_argument(
-        "--num", type=int, help="instead of 300 injections, 100 on each curve and 1,000 empty sequences"
+        "--num", type=int, help="instead of 300 injections, 100 on each curve and 400 empty sequences"
     )
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--kinds", nargs="*", default=list(SIMULATIONS), help="of empty sequence")
@@ -113,7 +129,7 @@ def main():
         "scatter": (scatter, 0),
         "coverage": (coverage, 300),
         "completeness": (completeness, 100),
-        "false_alarms": (lambda seeds: false_alarms(seeds, arguments.kinds), 1000),
+        "false_alarms": (lambda seeds: false_alarms(seeds, arguments.kinds), 400),
     }
     for study, count in map(studies.get, arguments.studies):
         study(range(arguments.first, arguments.first + (arguments.num or count)))

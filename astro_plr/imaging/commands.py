@@ -182,7 +182,8 @@ def contrast_curve(
         As in `detect`. The sources have this spectrum, or by default the star's.
     star_flux
         For the contrast. By default the flux of the PSF as it was given, which is right if that is an
-        unsaturated image of the star scaled to the frames' exposure.
+        unsaturated image of the star scaled to the frames' exposure. A PSF too faint to be detected is plainly
+        not, and gives no contrast.
 
     Examples
     --------
@@ -214,7 +215,7 @@ def contrast_curve(
     return ContrastCurve(
         radii=np.array(radii),
         limits=limits,
-        star_flux=star.mean(),
+        star_flux=np.nan if star_flux is None and not (limits < star.mean()).any() else star.mean(),
         sigma=threshold,
         alpha=search.peaks.pvalue(threshold),
         completeness=completeness,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
+import numpy as np
 from astropy.table import QTable
 
 from ..core.arrays import Array
@@ -43,7 +44,7 @@ class ContrastCurve(SequenceResult):
 
     @property
     def contrast(self) -> Array:
-        """The flux over the star's."""
+        """The flux over the star's, or NaN if that is not known."""
         return self.limits / self.star_flux
 
     def __getitem__(self, column: str) -> Any:
@@ -56,11 +57,19 @@ class ContrastCurve(SequenceResult):
         return table
 
     def summary(self) -> list[tuple[str, str]]:
+        known = bool(np.isfinite(self.star_flux))
         return [
             self._threshold_line(self.sigma, self.alpha),
             ("completeness", f"{100 * self.completeness:g}%"),
+            (
+                "star's flux",
+                f"{self.star_flux:.4g}" if known else "not that of the PSF: give star_flux for contrasts",
+            ),
             *(
-                (f"{row['separation']:.3g}", f"flux {row['flux']:.3g}, contrast {row['contrast']:.2e}")
+                (
+                    f"{row['separation']:.3g}",
+                    f"flux {row['flux']:.4g}" + f", contrast {row['contrast']:.2e}" * known,
+                )
                 for row in self.to_table()
             ),
         ]

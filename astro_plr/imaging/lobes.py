@@ -29,6 +29,5 @@ def disturbs(sequence: ImageSequence, source: Source, point: complex) -> bool:
 
 def could_leave(sequence: ImageSequence, source: Source, other: Source) -> bool:
     """Whether the other is faint enough to be what is left when the source is subtracted."""
-    return bool(
-        other.flux.sum() <= _MISMATCH * _pattern(sequence, source.point, other.point) * source.flux.sum()
-    )
+    bright, faint = (np.maximum(own.flux, 0).sum() for own in (source, other))
+    return bool(faint <= _MISMATCH * _pattern(sequence, source.point, other.point) * bright)

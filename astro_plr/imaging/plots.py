@@ -74,7 +74,7 @@ def plot_contrast(result: ContrastCurve, ax: Axes | None, style: dict[str, Any])
     ax.semilogy(result.separation.value, result.limits, **({"marker": "o"} | style))
     ax.set_xlabel(f"separation ({result.separation.unit})")
     _label_flux(ax, result)
-    if not ax.child_axes:
+    if np.isfinite(star) and not ax.child_axes:
         ax.secondary_yaxis(
             "right",
             functions=(lambda flux: np.divide(flux, star), lambda contrast: np.multiply(contrast, star)),

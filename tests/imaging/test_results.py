@@ -36,6 +36,19 @@ def test_results_are_shown_and_saved(results, tmp_path):
         results[0].significance[0, 0] = 1
 
 
+def test_a_normalised_psf_gives_no_contrast(empty):
+    normalised = changed(empty, psf=empty.psf / empty.psf.sum())
+    curve = contrast_curve(normalised, separations=[20])
+    assert (np.isnan(curve.contrast[0]), "give star_flux" in str(curve), curve.plot().child_axes) == (
+        True,
+        True,
+        [],
+    )
+    assert contrast_curve(normalised, separations=[20], star_flux=1e6).contrast == pytest.approx(
+        curve.flux / 1e6
+    )
+
+
 def test_a_file_opens_without_importing_imaging_or_sherpa(found, tmp_path):
     found.write(tmp_path / "found.fits")
     code = "import astro_plr, sys; assert len(astro_plr.read(sys.argv[1]).candidates) and 'sherpa' not in sys.modules"
