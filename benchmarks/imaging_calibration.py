@@ -4,10 +4,11 @@ import argparse
 from functools import partial
 
 import numpy as np
-from imaging_data import STAR, beta_pictoris
 from scipy import ndimage, signal
 
 from astro_plr.imaging import ImageSequence, contrast_curve, detect, simulate_sequence
+
+from .imaging_data import STAR, beta_pictoris
 
 RATES = (0.01, 0.05, 0.2)
 

@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from imaging_data import beta_pictoris
 from scipy import ndimage
 
 from astro_plr.imaging import detect
 from astro_plr.imaging.field import Field
 from astro_plr.imaging.scores import Scores
 from astro_plr.inference.options import Options
+
+from .imaging_data import beta_pictoris
 
 RADII = np.array([10, 15, 21, 28, 36])
 FIRST_GUESS = np.array([500.0, 150, 70, 55, 35])

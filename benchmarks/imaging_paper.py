@@ -7,7 +7,6 @@ import argparse
 
 import matplotlib.pyplot as plt
 import numpy as np
-from imaging_data import FIGURES, STAR, beta_pictoris
 
 from astro_plr.imaging import (
     HierarchicalModel,
@@ -19,6 +18,8 @@ from astro_plr.imaging import (
     plr_at,
 )
 from astro_plr.inference.roc_result import roc_curve
+
+from .imaging_data import FIGURES, STAR, beta_pictoris
 
 WAVELENGTHS = np.array([1.593e-6, 1.667e-6])
 DIAMETER, FRAMES, PHOTONS = 8.0, 20, 1e11

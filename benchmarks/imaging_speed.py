@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
-from imaging_data import STAR, beta_pictoris, sphere_wavelengths
 from threadpoolctl import threadpool_limits
 
 from astro_plr.imaging import ImageSequence, contrast_curve, detect, plr_at, simulate_sequence
+
+from .imaging_data import STAR, beta_pictoris, sphere_wavelengths
 
 # The shape of each simulated cube, which holds one planet.
 CASES = {

@@ -3,19 +3,16 @@
 from numbers import Real
 from typing import Any
 
-import astropy.units as u
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.errors import InputError
 from ..core.intensities import LogNormalPrior
 from ..inference.intensity_plr import IntensityExperiment
 from ..inference.options import Options, RandomSource, seed_from
 from ..inference.plr_result import PLRResult
-from ..inference.result import package_versions
 from ..inference.workers import Workers, single_threaded
 from . import inputs
-from .contrast import detectable_flux
+from .contrast import detectable_flux, ring_radii
 from .contrast_result import ContrastCurve
 from .detection_result import Detection
 from .field import with_progress
@@ -24,10 +21,9 @@ from .model import HierarchicalModel
 from .search import Search
 from .sequence import ImageSequence, Source
 from .sweep import Found
+from .track import track_pixels
 
 _ALPHA = 0.01
-_MOST_SEPARATIONS = 1000
-_MOST_PATCH_VALUES = 50_000_000
 
 
 @single_threaded
@@ -62,18 +58,17 @@ def detect(
     (1, True)
     """
     run = Options(seed_from(rng), **options)
-    search = _search(sequence, spectrum, _probability("alpha", alpha), run)
+    search = Search(_checked(sequence), spectrum, inputs.probability("alpha", alpha), run)
     return Detection(
         significance=search.restored(),
         sources=tuple(
             _candidate(search, found, sigma, prior or LogNormalPrior(), run)
-            for sigma, found in search.sources()
+            for sigma, found in search.sources
             if search.peaks.pvalue(sigma) <= alpha
         ),
         threshold=search.peaks.threshold(alpha),
         opposite_sign=search.opposite,
-        diagnostics={"frames_used": len(sequence.frames), "peaks_subtracted": len(search.found)},
-        **_record(search, run, alpha=alpha),
+        **search.record(alpha=alpha),
     )
 
 
@@ -106,7 +101,7 @@ def plr_at(
     rng: RandomSource = None,
     **options: Any,
 ) -> PLRResult:
-    """The PLR, Bayes factors and posterior of the flux in each channel, for a source at (x, y) of the derotated frame.
+    """The PLR, Bayes factors and posterior of each channel's flux, for a source at (x, y) of the derotated frame.
 
     The likelihood is calibrated on the ring through that point, once other sources are subtracted. Nothing allows
     for a search over positions: `detect` does that. With a ``model``, the paper's test is run as it stands, without
@@ -118,9 +113,9 @@ def plr_at(
     """
     x, y = _checked(sequence).position(x, y)
     if model is not None:
-        return model.plr(*_track_pixels(sequence, x, y), prior=prior, rng=rng, **options)
+        return model.plr(*track_pixels(sequence, x, y), prior=prior, rng=rng, **options)
     run = Options(seed_from(rng), **options)
-    search = _search(sequence, None, _ALPHA, run)
+    search = Search(sequence, None, _ALPHA, run)
     if np.isnan(search.rings.dof_at(complex(x, y))):
         raise InputError(
             f"The noise at x = {x:g}, y = {y:g} cannot be measured: it is too near the star or out of view."
@@ -132,27 +127,9 @@ def plr_at(
     labels = {
         "null_model": "speckles",
         "alt_model": f"speckles + source at ({x:.2f}, {y:.2f})",
-        "settings": {**_record(search, run)["settings"], "x": x, "y": y, "noise_samples": measurement.dof},
+        "settings": {**search.record()["settings"], "x": x, "y": y, "noise_samples": measurement.dof},
     }
     return IntensityExperiment(measurement, prior or LogNormalPrior(), run, labels).result()
-
-
-def _track_pixels(sequence: ImageSequence, x: float, y: float) -> tuple[Array, Array]:
-    """The data, and the profiles of a source of unit flux, as (frames, channels, pixels)."""
-    frames, (rows, columns) = sequence.frames, np.indices(sequence.shape)
-    near = np.zeros(sequence.shape, bool)
-    for along_x, along_y in zip(*sequence.track(x, y, frames), strict=True):
-        near |= np.hypot(columns - along_x, rows - along_y) <= sequence.resolution
-    if near.sum() * len(frames) * sequence.channels**2 > _MOST_PATCH_VALUES:
-        raise InputError("The track holds too many values to be one patch. Leave out model=.")
-    data = sequence.data[:, :, near][:, frames]
-    profiles, image = np.empty(data.shape), np.empty((1, *sequence.shape))
-    for channel, frame in np.ndindex(data.shape[:2]):
-        image[:] = 0
-        sequence.add(Source(x, y, np.ones(sequence.channels)), channel, frames[frame : frame + 1], image)
-        profiles[channel, frame] = image[0, near]
-    known = np.isfinite(data).all((0, 1))
-    return data[..., known].swapaxes(0, 1), profiles[..., known].swapaxes(0, 1)
 
 
 @single_threaded
@@ -192,23 +169,21 @@ def contrast_curve(
     >>> bool(curve.flux[0] > curve.flux[1])
     True
     """
-    run, completeness = Options(seed_from(rng), **options), _probability("completeness", completeness)
+    run, completeness = Options(seed_from(rng), **options), inputs.probability("completeness", completeness)
     if sigma is None:
-        alpha = _probability("alpha", _ALPHA if alpha is None else alpha)
+        alpha = inputs.probability("alpha", _ALPHA if alpha is None else alpha)
     elif alpha is not None or not (isinstance(sigma, Real) and 1 <= sigma <= 10):
         raise InputError("Give either alpha, or a sigma from 1 to 10.")
-    radii = _separations(_checked(sequence), separations)
+    radii = ring_radii(_checked(sequence), separations)
     star = (
         sequence.profile.flux
         if star_flux is None
         else inputs.per_channel("star_flux", star_flux, sequence.channels, sequence.unit)
     )
     inputs.positive("star_flux", star)
-    search = _search(sequence, spectrum, alpha or _ALPHA, run)
+    search = Search(sequence, spectrum, alpha or _ALPHA, run)
     threshold = search.peaks.threshold(alpha or _ALPHA) if sigma is None else float(sigma)
-    shape = search.spectra.sum(0) * (
-        sequence.profile.flux if len(search.spectra) == sequence.channels == 2 else 1
-    )
+    shape = sequence.profile.flux if spectrum is None else search.spectra[0]
     shape = shape / shape.mean()
     workers = Workers(lambda radius: detectable_flux(search, radius, shape, threshold, completeness), run)
     limits = np.array(list(with_progress(workers.map(radii), radii, run))) * search.field.pixels.unit
@@ -219,60 +194,11 @@ def contrast_curve(
         sigma=threshold,
         alpha=search.peaks.pvalue(threshold),
         completeness=completeness,
-        diagnostics={"frames_used": len(sequence.frames), "peaks_subtracted": len(search.found)},
-        **_record(search, run),
+        **search.record(),
     )
-
-
-def _separations(sequence: ImageSequence, separations: Any) -> list[float]:
-    if separations is None:
-        (x, y), (height, width), fwhm = sequence.center, sequence.shape, sequence.resolution
-        outer = max(min(x, y, width - 1 - x, height - 1 - y) - fwhm / 2, min(height, width) / 4)
-        return np.geomspace(fwhm, outer, int(np.clip(5 * np.log(outer / fwhm), 4, 20))).tolist()
-    if isinstance(separations, u.Quantity) and separations.unit.is_equivalent(u.arcsec):
-        if sequence.pixel_scale is None:
-            raise InputError("Separations can be angles only if the sequence has a pixel_scale.")
-        separations = (separations / sequence.pixel_scale).to_value(u.one)
-    radii = inputs.positive("separations", inputs.vector("separations", separations, u.pix))
-    if not 0 < len(radii) <= _MOST_SEPARATIONS:
-        raise InputError(f"Give from 1 to {_MOST_SEPARATIONS:,} separations, not {len(radii):,}.")
-    return radii.tolist()
 
 
 def _checked(sequence: ImageSequence) -> ImageSequence:
     if not isinstance(sequence, ImageSequence):
         raise InputError(f"The first argument must be an ImageSequence, not {type(sequence).__name__}.")
     return sequence
-
-
-def _probability(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"{name} is a probability, between 0 and 1, not {value!r}.")
-    return float(value)
-
-
-def _search(sequence: ImageSequence, spectrum: Any, alpha: float, run: Options) -> Search:
-    channels = _checked(sequence).channels
-    if spectrum is not None:
-        spectra = inputs.per_channel("spectrum", spectrum, channels)[None]
-        if spectra.min() < 0 or not spectra.any():
-            raise InputError("spectrum must have no negative flux, and some that is positive.")
-    elif channels <= 2:
-        spectra = np.eye(channels)
-    else:
-        bluer = np.argsort(np.argsort(sequence.magnifications, kind="stable")) < channels / 2
-        spectra = np.array([bluer, ~bluer]) * sequence.profile.flux
-    return Search(sequence, spectra / spectra.max(), alpha, run)
-
-
-def _record(search: Search, run: Options, **settings: Any) -> dict[str, Any]:
-    sequence = search.sequence
-    settings |= {
-        "center": sequence.center,
-        "fwhm": sequence.fwhm.tolist(),
-        "pixel_scale": None if sequence.pixel_scale is None else float(sequence.pixel_scale.value),
-        "wavelengths": None if sequence.wavelengths is None else sequence.wavelengths.tolist(),
-        "unit": None if sequence.unit is None else str(sequence.unit),
-        "spectra": search.spectra.tolist(),
-    }
-    return {"seed": run.seed, "settings": settings, "versions": package_versions()}

@@ -1,17 +1,40 @@
-"""The flux at which a source is detected with a given probability (Jensen-Clem et al. 2018, AJ 155, 19)."""
+"""The flux at which a source is detected with a given probability."""
 
+from typing import Any
+
+import astropy.units as u
 import numpy as np
 from scipy import stats
 from scipy.optimize import brentq
 
 from ..core.arrays import Array
+from ..core.errors import InputError
+from . import inputs
 from .fit import Fit, Neighbourhood, added, scaled
 from .rings import value_at
 from .search import Search
-from .sequence import Source
+from .sequence import ImageSequence, Source
 
-AZIMUTHS = 6
+_AZIMUTHS = 6
+_MOST_SEPARATIONS = 1000
+# In multiples of the error.
 _BRIGHTEST = 1e4
+
+
+def ring_radii(sequence: ImageSequence, separations: Any) -> list[float]:
+    """In pixels."""
+    if separations is None:
+        (x, y), (height, width), fwhm = sequence.center, sequence.shape, sequence.resolution
+        outer = max(min(x, y, width - 1 - x, height - 1 - y) - fwhm / 2, min(height, width) / 4)
+        return np.geomspace(fwhm, outer, int(np.clip(5 * np.log(outer / fwhm), 4, 20))).tolist()
+    if isinstance(separations, u.Quantity) and separations.unit.is_equivalent(u.arcsec):
+        if sequence.pixel_scale is None:
+            raise InputError("Separations can be angles only if the sequence has a pixel_scale.")
+        separations = (separations / sequence.pixel_scale).to_value(u.one)
+    radii = inputs.positive("separations", inputs.vector("separations", separations, u.pix))
+    if not 0 < len(radii) <= _MOST_SEPARATIONS:
+        raise InputError(f"Give from 1 to {_MOST_SEPARATIONS:,} separations, not {len(radii):,}.")
+    return radii.tolist()
 
 
 def detectable_flux(
@@ -21,12 +44,12 @@ def detectable_flux(
 
     Sources are injected into the patches, so what the speckle model takes from them is counted.
     """
-    turns = np.exp(2j * np.pi * (np.arange(4 * AZIMUTHS) + 0.5) / (4 * AZIMUTHS))
+    turns = np.exp(2j * np.pi * (np.arange(4 * _AZIMUTHS) + 0.5) / (4 * _AZIMUTHS))
     points = complex(*search.sequence.center) + separation * turns
     points = points[np.isfinite(value_at(search.rings.dof, points))]
     if not points.size:
         return np.nan
-    chosen = points[:: -(-len(points) // AZIMUTHS)]
+    chosen = points[:: -(-len(points) // _AZIMUTHS)]
     least, error = np.transpose([_at_threshold(search, point, spectrum, sigma) for point in chosen])
 
     def shortfall(flux: float) -> float:

@@ -47,17 +47,15 @@ class Field:
         """The cosine transforms of a source of unit flux, or of its change as it moves in a direction."""
         sequence, chosen = self.sequence, self.pixels.frames[frames]
         directions = None if along is None else along - np.radians(sequence.angles[chosen])
-        images, *places = sequence.profile.stamps(channel, *sequence.track(x, y, chosen), directions)
+        stamps = sequence.profile.stamps(channel, *sequence.track(x, y, chosen), directions)
         rows, columns = (
             transform.T[np.clip(own, 0, size - 1)] * ((own >= 0) & (own < size))[..., None]
             for transform, own, size in zip(
-                (self.cosines.rows, self.cosines.columns), places, sequence.shape, strict=True
+                (self.cosines.rows, self.cosines.columns), stamps[1:], sequence.shape, strict=True
             )
         )
         return (
-            rows.swapaxes(1, 2)
-            @ self.pixels.masked(images, channel, frames, *places).astype(np.float32)
-            @ columns
+            rows.swapaxes(1, 2) @ self.pixels.recorded(stamps, channel, frames).astype(np.float32) @ columns
         )
 
     def subtract(self, source: Source) -> None:

@@ -1,4 +1,4 @@
-"""The frames less their mean, with bad pixels mended or masked."""
+"""The frames less their mean, with bad pixels filled in or masked."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ..core.arrays import Array, Indices, Mask, chunks
 from ..core.errors import InputError
+from .psf import Stamps
 from .sequence import ImageSequence
 
 
@@ -66,42 +67,40 @@ class Pixels:
         if self._whole:
             return block
         known = np.isfinite(block) & self.seen[channel]
-        block[~known] = 0
         if self._gaps:
-            self._used[channel, rows] = known | _fill(
-                block, known, self.seen[channel], int(self.sequence.fwhm[channel])
+            self._used[channel, rows] = known
+        return self._filled(block, known, self.seen[channel], channel)
+
+    def _filled(self, images: Array, known: Mask, wanted: Mask, channel: int) -> Array:
+        """Zero where not known, but for holes, which are filled from their rims to a depth of one FWHM."""
+        images = np.where(known, images, 0)
+        for _ in range(int(self.sequence.fwhm[channel])):
+            if not (missing := wanted & ~known).any():
+                break
+            near, weight = (
+                ndimage.uniform_filter(own, 3, np.float32, axes=(1, 2)) for own in (images, known)
             )
-        return block
+            rim = missing & (weight > 0.05)
+            images[rim], known = near[rim] / weight[rim], known | rim
+        return images
 
-    def masked(
-        self,
-        images: Array,
-        channel: int,
-        frames: slice | Indices,
-        rows: Indices | None = None,
-        columns: Indices | None = None,
-    ) -> Array:
-        """Zero where `residuals` has no data. The images are whole frames, or stamps at these rows and columns."""
+    def masked(self, images: Array, channel: int, frames: slice | Indices) -> Array:
+        """Whole frames, with zeros where there are no data."""
+        return images if self._whole else images * self._used[channel, frames]
+
+    def recorded(self, stamps: Stamps, channel: int, frames: slice) -> Array:
+        """The stamps' images as `residuals` would have them."""
         if self._whole:
-            return images
-        used = self._used[channel, frames]
-        if rows is None or columns is None:
-            return images * used
-        rows, columns = (
-            np.clip(own, 0, size - 1) for own, size in zip((rows, columns), used.shape[1:], strict=True)
+            return stamps.images
+        height, width = self.sequence.shape
+        rows, columns = stamps.rows[:, :, None], stamps.columns[:, None]
+        inside = self.sequence.covers(columns, rows)
+        rows, columns, used = (
+            np.clip(rows, 0, height - 1),
+            np.clip(columns, 0, width - 1),
+            self._used[channel, frames],
         )
-        return images * used[np.arange(len(used))[:, None, None], rows[:, :, None], columns[:, None]]
-
-
-def _fill(frames: Array, known: Mask, wanted: Mask, depth: int) -> Mask:
-    """Fill holes in place from their rims inwards. Returns the filled pixels that had mostly good neighbours."""
-    mended = np.zeros_like(known)
-    for step in range(depth):
-        if not (missing := wanted & ~known).any():
-            break
-        near, weight = (ndimage.uniform_filter(own, 3, np.float32, axes=(1, 2)) for own in (frames, known))
-        rim = missing & (weight > 0.05)
-        frames[rim], known = near[rim] / weight[rim], known | rim
-        if not step:
-            mended = rim & (weight > 0.5)
-    return mended
+        known = used[np.arange(len(used))[:, None, None], rows, columns]
+        return self._filled(
+            stamps.images, known & inside, self.seen[channel, rows, columns] & inside, channel
+        )

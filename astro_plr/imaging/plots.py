@@ -11,6 +11,8 @@ from .contrast_result import ContrastCurve
 from .detection_result import Detection
 from .result import SequenceResult
 
+_MOST_LABELLED = 6
+
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
@@ -40,7 +42,7 @@ def plot_map(result: Detection, ax: Axes | None) -> Axes:
         ax.text(
             source["x"] + side * 1.4 * fwhm,
             source["y"],
-            rf"{number}: {source['sigma_local']:.1f}$\sigma$",
+            str(number) + rf": {source['sigma_local']:.1f}$\sigma$" * (len(result.sources) <= _MOST_LABELLED),
             ha="left" if side > 0 else "right",
             va="center",
             bbox={"facecolor": "w", "alpha": 0.8, "edgecolor": "none", "pad": 1.5},

@@ -1,6 +1,7 @@
 """The image of a point source in each channel, at any position."""
 
 import warnings
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +65,15 @@ class PSF:
 
     def envelope(self, distance: float) -> float:
         """The most that the PSF reaches at this distance or beyond, as a share of its peak."""
-        radius = np.hypot(*np.mgrid[-self.half : self.half + 1, -self.half : self.half + 1])
-        shares = np.abs(self.images) / self.images[:, self.half, self.half, None, None]
-        return float(shares[:, radius >= distance].max(initial=0))
+        radii, shares = self._by_radius
+        return float(shares[np.searchsorted(radii, distance)])
+
+    @cached_property
+    def _by_radius(self) -> tuple[Array, Array]:
+        radii = np.hypot(*np.mgrid[-self.half : self.half + 1, -self.half : self.half + 1]).ravel()
+        shares = (np.abs(self.images) / self.images[:, self.half, self.half, None, None]).max(0).ravel()
+        order = np.argsort(radii)
+        return radii[order], np.append(np.maximum.accumulate(shares[order][::-1])[::-1], 0)
 
 
 def _resampled(images: Array, rows: Array, columns: Array) -> Array:

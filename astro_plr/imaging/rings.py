@@ -74,7 +74,7 @@ class Rings:
         """The same for one source at x + iy."""
         noise = np.array([value_at(own, point) for own in self.noise])
         correlation = None if self.correlation is None else value_at(self.correlation, point)
-        return float(_sigma(slopes / noise, correlation, self.dof_at(point)))
+        return float(_sigma(slopes / noise, correlation, np.array(self.dof_at(point))))
 
     def dof_at(self, point: complex) -> float:
         """For a fitted source, whose noise also rests on the scatter along its own track. NaN out of view."""

@@ -65,7 +65,7 @@ class ImageSequence:
     >>> from astro_plr.imaging import simulate_sequence
     >>> made = simulate_sequence(rng=1)
     >>> ImageSequence(made.cube, made.angles, made.psf, center=(32, 32))
-    <ImageSequence: 30 frames of 65 x 65 pixels, 1 channel, FWHM 4.0 pixels, 60.0 degrees of rotation>
+    <ImageSequence: 30 frames of 65 x 65 pixels, 1 channel, FWHM 3.8 pixels, 60.0 degrees of rotation>
     """
 
     def __init__(
@@ -249,7 +249,7 @@ class ImageSequence:
             raise InputError(f"A source at x = {x:g}, y = {y:g} is outside every frame.")
         return x, y
 
-    def covers(self, x: Array, y: Array) -> Mask:
+    def covers(self, x: Array | Indices, y: Array | Indices) -> Mask:
         """Whether points of a frame are inside it."""
         return (np.abs(2 * x + 1 - self.shape[1]) <= self.shape[1]) & (
             np.abs(2 * y + 1 - self.shape[0]) <= self.shape[0]

@@ -23,6 +23,8 @@ _MOST_ROUNDS, _MOST_SOURCES, _MOST_REFITS = 24, 100, 5
 _TENTATIVE = 0.1
 # The map understates a source, the more so with few frames or near the star, so a few lower peaks are fitted.
 _LEAST_FITTED, _MOST_TRIED = 3.0, 3
+# Glaring peaks below this share of the highest wait until that is subtracted.
+_GLARE_RANGE = 0.03
 # The gain, for each channel, above which a source's own spectrum locates it better than a smooth one.
 _STRONG = 30.0
 
@@ -60,25 +62,28 @@ class Sweep:
 
     def run(self, starts: list[Source]) -> None:
         for _ in range(_MOST_ROUNDS):
-            if not starts:
+            if not (starts := starts[: _MOST_SOURCES - len(self.found)]):
                 return
             self.found += [self._subtracted(start) for start in starts]
             self._refit()
             self._look()
-            starts = self.starts()[: _MOST_SOURCES - len(self.found)]
+            starts = self.starts()
 
     def starts(self, most_tried: int = _MOST_TRIED) -> list[Source]:
         """The next sources to fit, none of which could be caused by another."""
+        starts: list[Source] = []
         if self._glaring:
             image = glare(self.field.pixels, self.sequence, [own.source for own in self.found])
-            for point, _ in _peaks(np.where(np.isnan(self._sigma), 0, image), 0)[:1]:
-                if self._is_new(point):
-                    return [self._start(point)]
+            image[np.isnan(self._sigma)] = 0
+            for point, _ in _peaks(image, _GLARE_RANGE * image.max()):
+                if self._is_new(point, starts):
+                    starts.append(self._start(point))
+            if starts:
+                return starts
             self._glaring = False
         threshold = self.peaks.threshold(self._tentative)
-        starts: list[Source] = []
         for point, sigma in _peaks(self._sigma, min(threshold, _LEAST_FITTED))[: 10 * _MOST_SOURCES]:
-            if not self._is_new(point) or any(disturbs(self.sequence, own, point) for own in starts):
+            if not self._is_new(point, starts):
                 continue
             if sigma >= threshold:
                 starts.append(self._start(point))
@@ -91,17 +96,15 @@ class Sweep:
 
     def _understatement(self, point: complex) -> float:
         """A generous measure, in sigma, of how much lower than its fit a marginal source shows in the map."""
-        return (
-            12 / len(self.sequence.frames)
-            + 30 / self.rings.dof[int(point.imag), int(point.real)]
-            + 0.3 * (self.sequence.channels > 1)
-        )
+        few_samples = 12 / len(self.sequence.frames) + 30 / self.rings.dof_at(point)
+        return few_samples + 0.3 * (self.sequence.channels > 1)
 
     def sigma(self, fit: Fit) -> float:
         return self.rings.significance_at(fit.slopes(self._spectra), fit.source.point)
 
-    def _is_new(self, point: complex) -> bool:
-        return all(abs(point - own) >= self.sequence.resolution / 2 for own in self._tried)
+    def _is_new(self, point: complex, starts: list[Source]) -> bool:
+        untried = all(abs(point - own) >= self.sequence.resolution / 2 for own in self._tried)
+        return untried and not any(disturbs(self.sequence, own, point) for own in starts)
 
     def _start(self, point: complex) -> Source:
         self._tried.append(point)

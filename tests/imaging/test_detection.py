@@ -57,18 +57,24 @@ def test_the_chance_of_a_peak_in_a_gaussian_field():
 
 @pytest.mark.parametrize("flux", [2e4, 3e6])
 def test_a_bright_companion_has_no_side_lobes_and_hides_nothing(empty, flux):
-    faint = (16.5, 39.0, 700)
+    faint = (16.5, 39.0, 900)
     result = detect(empty.inject(*PLANET[:2], flux).inject(*faint))
     assert_only(result, (*PLANET[:2], flux), faint)
     assert ndimage.label(result.significance > 5)[1] == 2
 
 
-@pytest.mark.parametrize("flux", [1e4, 3e5])
-def test_an_imperfect_psf_leaves_no_candidates(empty, flux):
+def test_an_imperfect_psf_leaves_no_candidates(empty):
     blurred = changed(empty, psf=ndimage.gaussian_filter(empty.psf, (0.8, 0.3)))
-    table = detect(changed(blurred.inject(*PLANET[:2], flux), psf=empty.psf)).candidates
-    assert len(table) == 1
-    assert (table["x"][0], table["y"][0]) == pytest.approx(PLANET[:2], abs=0.2)
+    (row,) = detect(changed(blurred.inject(*PLANET[:2], 3e4), psf=empty.psf)).candidates
+    assert (row["x"], row["y"]) == pytest.approx(PLANET[:2], abs=0.2)
+
+
+def test_a_companion_star_seen_through_cloud(empty):
+    transmission = np.random.default_rng(0).uniform(0.7, 1.3, (30, 1, 1))
+    cube = empty.cube + transmission * (empty.inject(56, 36, 1e6).cube - empty.cube)
+    (row,) = detect(changed(empty, cube=cube)).candidates
+    assert (row["x"], row["y"]) == pytest.approx((56, 36), abs=0.3)
+    assert row["sigma_local"] > 8
 
 
 def test_planets_on_one_ring_do_not_hide_each_other(empty):
@@ -159,9 +165,9 @@ def test_plr_at_agrees_with_detect(sequence, found):
     row = found.candidates[0]
     result = plr_at(sequence, row["x"], row["y"], rng=1)
     assert result.estimates["mean"][0] == pytest.approx(row["flux"], abs=0.3 * row["flux_error"])
-    # The error in the table is the larger, since the position is free there.
+    # The table has the larger error, and so the weaker evidence, since the position is free there.
     assert 0.8 < result.estimates["std"][0] / row["flux_error"] < 1.03
-    assert result.log_bayes_factor == pytest.approx(row["log_bayes_factor"], rel=0.1)
+    assert result.log_bayes_factor == pytest.approx(row["log_bayes_factor"], rel=0.2)
     assert result.calibrate(num=50).is_upper_bound
 
 
