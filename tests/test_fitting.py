@@ -111,6 +111,8 @@ def test_shifted_templates_find_what_the_stored_ones_find(monkeypatch, largest_d
         toys.poisson_noise(np.random.default_rng(3).poisson(0.8, x.size)),
         [Axis(x, x.min(), x.max(), 1), Axis(y, y.min(), y.max(), 1)],
     )
+    monkeypatch.setattr(scan, "_SHIFTS_PAY_ABOVE", np.inf)
+    monkeypatch.setattr(LikelihoodRatio, "batch", 200)
     stored = toys.ppp(hypotheses, 200)
     monkeypatch.setattr(scan, "_SHIFTS_PAY_ABOVE", 0)
     monkeypatch.setattr(correlation, "_FFT_PAYS_ABOVE_PIXELS", largest_direct_kernel)

@@ -203,3 +203,12 @@ def test_bad_limits(keywords, cause):
     continuum = power_law()
     with pytest.raises(InputError, match=cause):
         upper_limit(continuum, continuum + line(), X, counts(), **keywords)
+
+
+def test_the_local_pvalue_of_gaussian_noise_is_that_of_a_fixed_line():
+    values, level = np.random.default_rng(1).normal(size=X.size) + gaussian(0.7, 5, 0.1), models.Const1D(0)
+    options = {"position": 5, "fwhm": 0.2355, "sign": "emission", "uncertainty": 1}
+    (found,) = search_lines(level, X, values, **options, **QUICK).candidates
+    assert found["pvalue_local"] == pytest.approx(
+        found["pvalue_global"], abs=4 * found["pvalue_global_error"]
+    )

@@ -6,7 +6,6 @@ mean and any draw of the background.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -111,6 +110,20 @@ class RawValues:
         return np.where(is_count, np.clip(flat, -30, np.log(_LARGEST_FACTOR)), flat).reshape(tilt.shape)
 
 
+class _MixedRows:
+    """A matrix whose fuller rows are kept dense, since they are multiplied ten times as fast that way."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self._is_full = np.diff(matrix.indptr) > 0.1 * matrix.shape[1]
+        self._full, self._rest = matrix[self._is_full].toarray(), matrix[~self._is_full]
+
+    def times(self, rows: Array) -> Array:
+        """(own rows, given rows)."""
+        columns, out = rows.T.astype(np.float32, "C"), np.empty((len(self._is_full), len(rows)), np.float32)
+        out[self._is_full], out[~self._is_full] = self._full @ columns, self._rest @ columns
+        return out
+
+
 class TiltedNoise:
     """Plain noise with the probability ``plain``, or else noise from one of some classes of tilts, by ``shares``.
 
@@ -130,13 +143,9 @@ class TiltedNoise:
         columns = tilts.indices
         cumulants = _cumulant(tilts.data, self._is_count[columns])
         self._matrices = [
-            self._matrix(values) for values in (tilts.data * units[columns], cumulants * units[columns] ** 2)
+            _MixedRows(sparse.csr_array((values.astype(np.float32), columns, tilts.indptr), tilts.shape))
+            for values in (tilts.data * units[columns], cumulants * units[columns] ** 2)
         ]
-
-    def _matrix(self, values: Array) -> Any:
-        tilts = self._tilts
-        matrix = sparse.csr_array((values.astype(np.float32), tilts.indices, tilts.indptr), tilts.shape)
-        return matrix.toarray() if matrix.nnz > 0.1 * np.prod(matrix.shape) else matrix
 
     def simulate(self, mean: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Data sets, the log of their importance weights, and the probability that each class made each."""
@@ -161,9 +170,8 @@ class TiltedNoise:
         tilts, cumulants = self._matrices
         out = np.empty((len(residuals), len(self._starts)))
         log_shares = np.log(self._shares[:-1]).astype(np.float32)
-        for rows in chunks(len(out), tilts.shape[0]):
-            ratios = np.ascontiguousarray(residuals[rows].astype(np.float32) @ tilts.T)
-            ratios -= variances[rows].astype(np.float32) @ cumulants.T
+        for rows in chunks(len(out), len(log_shares)):
+            ratios = np.ascontiguousarray((tilts.times(residuals[rows]) - cumulants.times(variances[rows])).T)
             ratios += log_shares
             peak = ratios.max(1, keepdims=True)
             ratios -= peak

@@ -15,13 +15,11 @@ from .scan import Scan
 from .structure import switched_off
 from .windows import NarrowFeature
 
-# In sigma. Midway between two injections this far apart, the weights are larger by a factor of e.
-_APART = 2.8
-# A large search saves more by a coarser lattice than its weights lose.
-_APART_IN_A_LARGE_SEARCH, _LARGE_GRID = 4.0, 5000
-_MOST_INJECTIONS, _MOST_NUMBERS = 300_000, 4e7
+# How many sigma apart injections lie, and the squared sigma of one that the continuum may absorb unbalanced. The
+# first of each spreads the weights by a factor of about e. A large search saves more by the second than it loses.
+_APART, _ABSORBED, _LARGE_GRID = (2.8, 4.0), (0.3, 2.0), 1500
+_MOST_INJECTIONS, _MOST_NUMBERS = 300_000, 2e7
 _NEGLIGIBLE = 0.01
-_ABSORBED_SIGMA_SQUARED = 0.3
 _NONLINEAR_STEPS, _SCALING_STEPS = 5, 8
 
 
@@ -71,12 +69,25 @@ class Injections:
         """Whether injections can lie close enough together at this many sigma."""
         scans, count = self._layout.scans, self._count_directions(strength)
         count *= prod(len(scan.grid.points) * prod(_subdivisions(scan, strength)) for scan in scans)
-        size = self._model.size if self._narrow is None else self._narrow.scan.windows.sizes.mean()
-        no_finer_than_the_scan = count <= 2 * max(len(scan.grid.points) for scan in scans)
-        return bool(no_finer_than_the_scan or (count <= _MOST_INJECTIONS and count * size <= _MOST_NUMBERS))
+        broad = self._broad(strength)
+        # About a third of a window is not negligible.
+        sizes = np.where(
+            broad, self._model.size, scans[0].windows.sizes / 3 if self._narrow else self._model.size
+        )
+        # What the scan has evaluated once can be evaluated again.
+        spare = 8 if count <= 2 * len(broad) and not self._narrow else 1
+        return bool(
+            count <= max(_MOST_INJECTIONS, 2 * len(broad)) and count * np.mean(sizes) <= spare * _MOST_NUMBERS
+        )
+
+    def _broad(self, strength: float) -> Mask:
+        """The first feature's grid points at which the continuum would absorb enough to spread the weights."""
+        scan, *others = self._layout.scans
+        absorbed = 1 - scan.unabsorbed.reshape(len(scan.grid.points), -1).min(1)
+        return (absorbed * strength**2 > _ABSORBED[_is_large(scan)]) | bool(others)
 
     def _ticks(self, strength: float) -> list[Array]:
-        ticks = np.linspace(0, 1, int(np.ceil(strength / _APART)) + 1)
+        ticks = np.linspace(0, 1, int(np.ceil(strength / _APART[0])) + 1)
         return [np.unique(np.outer(signs, ticks)) for signs in self._signs]
 
     def _count_directions(self, strength: float) -> int:
@@ -107,8 +118,7 @@ class Injections:
     def tilts(self, plan: Plan, strength: float) -> tuple[sparse.csr_array, Array]:
         """Each injection's tilt of the raw values, and the sigma that it reaches: a trough can only be so deep."""
         scan, size = self._layout.scans[0], self._model.size
-        absorbed = 1 - scan.unabsorbed.reshape(len(scan.grid.points), -1).min(1)[plan.parents]
-        broad = (absorbed * strength**2 > _ABSORBED_SIGMA_SQUARED) | (len(self._layout.scans) > 1)
+        broad = self._broad(strength)[plan.parents]
         local = ~broad & (self._narrow is not None)
         blocks, order, reached = [], [], np.empty(len(broad))
         for group, is_local in ((np.flatnonzero(local), True), (np.flatnonzero(~local), False)):
@@ -173,10 +183,13 @@ class Injections:
         )
 
 
+def _is_large(scan: Scan) -> bool:
+    return len(scan.grid.points) > _LARGE_GRID
+
+
 def _subdivisions(scan: Scan, strength: float) -> list[int]:
     dimension = scan.grid.points.shape[1]
-    apart = _APART if len(scan.grid.points) < _LARGE_GRID else _APART_IN_A_LARGE_SEARCH
-    parts = int(np.ceil(strength * np.sqrt(2 * mismatch_of(dimension)) / apart))
+    parts = int(np.ceil(strength * np.sqrt(2 * mismatch_of(dimension)) / _APART[_is_large(scan)]))
     return [1 if index in scan.grid.stepped else parts for index in range(dimension)]
 
 

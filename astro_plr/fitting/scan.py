@@ -62,9 +62,11 @@ def _build_bank(templates: Templates, continuum: Array, axes: Sequence[Axis]) ->
     if lines := lines_of(templates):
         return LineBank(templates, lines)
     builder, grid_size = GridBuilder(templates, continuum, axes), templates.model.grid_size
-    if grid_size**2 * _POINTS_PER_WIDTH > _SHIFTS_PAY_ABOVE and builder.parameters:
+    # A grid over two positions takes many more calls to lay out and to tabulate than one over a line's.
+    enough = _SHIFTS_PAY_ABOVE / (30 if len(builder.parameters) > 1 and len(axes) > 1 else 1)
+    if grid_size**2 * _POINTS_PER_WIDTH > enough and builder.parameters:
         shift = find_shift(templates, builder.centre, builder.parameters, axes)
-        if shift is not None and _rough_count(templates, builder, shift) * grid_size > _SHIFTS_PAY_ABOVE:
+        if shift is not None and _rough_count(templates, builder, shift) * grid_size > enough:
             places = zip(shift.pixels.coordinates(shift.anchor), shift.pixels.steps, strict=True)
             outer = builder.build(dict(zip(shift.positions, places, strict=True)))
             return ShiftBank(templates, shift, outer, builder.mismatch.max())

@@ -5,13 +5,16 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ..core.arrays import Array, row_norm
 from ..core.errors import InputError
 from ..core.lines import LineSet
 from ..core.model import Model
+from ..core.noise import Gaussian
 from ..core.parameters import Parameters
 from ..core.problem import Hypotheses
+from ..core.statistics import ChiSquare
 from ..fitting.compiled import compile_model
 from ..fitting.further import find_further
 from ..fitting.local import covariance, fit_observed, information, minimum_at
@@ -116,14 +119,25 @@ class _Search:
             yield steps[-1]
             null = alternative
 
-    def local_test(self, steps: Sequence[_Step]) -> PPPResult:
-        """The last step's test, had its place and width been known in advance."""
+    def local_test(self, steps: Sequence[_Step]) -> tuple[float, bool]:
+        """The last step's p-value had its place and width been known in advance, and whether that is a bound."""
+        count, one_sided = len(self.lines.flux_names("")), 0 in self.lines.flux
+        if self._is_gaussian and not (one_sided and count > 1):
+            # The fluxes enter linearly, so T is chi-square; half the time it is zero if a flux has one sign.
+            pvalue = stats.chi2(count).sf(min(steps[-1].statistic, _STRONGEST**2)) / (1 + one_sided)
+            return float(pvalue), steps[-1].statistic > _STRONGEST**2
         values = _values(steps[-1].alternative)
         null, alternative = self._with_known(steps[:-1], values), self._with_known(steps, values)
         replicates = Replicates(
             replace(self.hypotheses, null=null, alternative=alternative), replace(self.options, num=None)
         )
-        return NullDistribution(replicates, (len(steps), 1)).test(steps[-1].statistic, _STRONGEST)
+        test = NullDistribution(replicates, (len(steps), 1)).test(steps[-1].statistic, _STRONGEST)
+        return test.pvalue, test.is_upper_bound
+
+    @property
+    def _is_gaussian(self) -> bool:
+        known_errors = all(isinstance(part, Gaussian) for part in self.likelihood.parts)
+        return known_errors and self.likelihood.statistic == ChiSquare()
 
     def profile(self, model: Model) -> dict[str, Array]:
         """The scan's estimate of the root of T along the place: the highest over widths, for each sign."""
@@ -166,11 +180,11 @@ class _Search:
                     "flux_error": errors[name],
                     "equivalent_width": values[name] / continuum if continuum > 0 else np.nan,
                     "statistic": step.statistic,
-                    "pvalue_local": local.pvalue,
+                    "pvalue_local": local[0],
                     "pvalue_global": step.test.pvalue,
                     "pvalue_global_error": step.test.pvalue_error,
                     "is_upper_bound": step.test.is_upper_bound,
-                    "local_is_upper_bound": local.is_upper_bound,
+                    "local_is_upper_bound": local[1],
                 }
                 listed = (
                     {"rest": lines.rest[index], "velocity": place, "velocity_error": place_error}
