@@ -6,7 +6,8 @@ copyright = author
 release = installed_version(project)
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build"]
+# Sphinx writes its own search.html, so searches.md includes that page.
+exclude_patterns = ["_build", "search.md"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "py:obj"

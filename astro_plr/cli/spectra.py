@@ -53,6 +53,9 @@ def _test_each(paths: Sequence[str], options: Namespace) -> Result:
 def run_search(options: Namespace) -> Result:
     spectra = load(options.files, options, 0)
     wanted = given(options, "position", "fwhm", "sign", "lines", "velocity", "axis", "alpha", "max_lines")
+    if not (options.lines or options.position):
+        # A group at the band's edge may reach far beyond it.
+        wanted["position"] = spectra.band
     result = spectra.run("search", _continuum(spectra, options), **wanted, **run_options(options))
     return _labelled(result, spectra, options.files, options)
 

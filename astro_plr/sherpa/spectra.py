@@ -1,6 +1,7 @@
 """PHA files set up for a line test, in a session of their own."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..core.errors import InputError
 from ..core.noise import check_counts
 from ..core.problem import Hypotheses
 from ..inference.selection import best_supported
+from ..inference.spectral_result import SpectralResult
 from .commands import calc_goodness, calc_plr, calc_ppp
 from .continua import parse_model, smooth_continua
 from .files import PHAFile, is_in_channels, is_net, unresolved_width, useful_band
@@ -119,10 +121,14 @@ class PHASpectra:
         return build_hypotheses(self.session, *2 * [self._scaled(model, rescale)])
 
     def run(self, test: str, *models: Model, **options: Any) -> Any:
-        command = _COMMANDS[test]
-        return command(
-            *(self._scaled(model, self._rescale) for model in models), session=self.session, **options
-        )
+        in_channels = is_in_channels(self._data[0])
+        if in_channels and options.get("lines"):
+            raise InputError("A velocity needs energies, which a spectrum without a response does not have.")
+        scaled = (self._scaled(model, self._rescale) for model in models)
+        result = _COMMANDS[test](*scaled, session=self.session, **options)
+        if in_channels and isinstance(result, SpectralResult):
+            return replace(result, position_unit="", flux_unit="")
+        return result
 
 
 def _is_too_sparse_for_wstat(data: DataPHA) -> bool:

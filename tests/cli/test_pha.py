@@ -155,6 +155,7 @@ def test_what_a_header_names_must_exist(outcome, run, refused):
     assert "names no response" in refused("line", "a.pha")
     channel = run("line", "a.pha", "--rmf", "none", "--fwhm", 3, "--num", 40)["alt_fit"]["line.pos"]
     assert channel == pytest.approx(np.interp(4, CENTRES, np.arange(CHANNELS) + 1), abs=1)
+    assert run("search", "a.pha", "--rmf", "none", "--fwhm", 3, "--num", 40)["position_unit"] == ""
 
 
 @pytest.mark.parametrize(
