@@ -134,11 +134,11 @@ CASES = {
     "twelve-parameters": (twelve_parameters, 2000, 1),
     "slow-model": (slow_model, 2000, 1),
     "wstat-free-width": (wstat_free_width, 5000, 4),
-    "broken-power-law": (broken_power_law, 2000, 4),
-    "pile-up": (pile_up, 500, 1),
+    "broken-power-law": (broken_power_law, 500, 4),
+    "pile-up": (pile_up, 2000, 1),
     "grating-line": (grating_line, 2000, 2),
     "grating-trough": (grating_trough, 2000, 2),
-    "image-with-psf": (image_with_psf, 500, 2),
+    "image-with-psf": (image_with_psf, 5000, 2),
 }
 
 

@@ -9,8 +9,9 @@ from astro_plr.core.background import Background
 from astro_plr.core.likelihood import Likelihood
 from astro_plr.core.model import Axis
 from astro_plr.core.noise import Counts
+from astro_plr.core.problem import Hypotheses
 from astro_plr.core.statistics import OnOff
-from astro_plr.fitting import correlation, scan, windows
+from astro_plr.fitting import correlation, ratio, scan, windows
 from astro_plr.fitting.compiled import compile_model
 from astro_plr.fitting.fast import FastModels
 from astro_plr.fitting.layout import Layout
@@ -157,3 +158,22 @@ def test_fits_on_windows_give_what_fits_on_every_bin_give(monkeypatch, noise):
     assert not whole.settings["windowed"]
     assert (np.abs(windowed.null_distribution - whole.null_distribution) > 0.05).sum() <= 2
     np.testing.assert_allclose(windowed.replicate_null_statistics, whole.replicate_null_statistics, atol=0.3)
+
+
+def test_a_line_inside_an_opaque_model_is_fitted_through_its_first_order_effect(monkeypatch):
+    def saturated(level, tilt, flux=0.0, at=5.0):
+        return 3000 * np.tanh((level * np.exp(-tilt * X) + flux * toys.bump(at)) / 3000)
+
+    continuum = {"level": 900.0, "tilt": 0.1}
+    hypotheses = Hypotheses(
+        toys.model(toys.part("null", saturated, **continuum)),
+        toys.model(toys.part("all", saturated, **continuum, flux=(1.0, 0, np.inf), at=(3, 1, 9))),
+        toys.poisson_noise(np.random.default_rng(0).poisson(saturated(900, 0.1))),
+        (Axis(X, 0, 10, 0.1),),
+    )
+    quick = toys.ppp(hypotheses, 300)
+    monkeypatch.setattr(ratio, "first_order", lambda *_: None)
+    plain = toys.ppp(hypotheses, 300)
+    assert quick.settings["first_order"]
+    assert quick.statistic == pytest.approx(plain.statistic, abs=1e-5)
+    np.testing.assert_allclose(quick.null_distribution, plain.null_distribution, atol=0.05)

@@ -173,7 +173,7 @@ class Injections:
             factors = factors * np.exp(step)
         return tilt, reached, factors
 
-    def _sparse(self, tilt: Array, bins: Indices, whole: Array) -> sparse.csr_array:
+    def _sparse(self, tilt: Array, bins: Indices, whole: Mask) -> sparse.csr_array:
         size = np.abs(tilt) * np.sqrt(np.moveaxis(self._raw.variance[:, bins], 0, 1))
         least = np.where(whole, 0, _NEGLIGIBLE * size.max((1, 2)))
         row, region, place = np.nonzero(size > least[:, None, None])

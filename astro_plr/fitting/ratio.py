@@ -9,6 +9,7 @@ from ..core.arrays import Array
 from ..core.problem import Hypotheses, Predictor
 from .compiled import CompiledModel
 from .fast import FastModels
+from .first_order import first_order
 from .layout import Layout
 from .local import fit_observed, minimum_at
 from .objective import View, WholeView
@@ -17,6 +18,7 @@ from .search import WIDEST_MARGIN, Progress, Search
 from .windows import NarrowFeature, WindowView
 
 _MOST_ERROR_IN_T = 0.02
+_LARGEST_CORRECTION = 0.3
 _ZERO_BELOW = 1e-6
 _NULL_STARTS = 48
 
@@ -67,6 +69,8 @@ class LikelihoodRatio:
         self.models = FastModels(self.layout, expected_replicates)
         self._margin, self._careful = WIDEST_MARGIN, True
         self._windowing: _Windowing | None = None
+        self._hypotheses = hypotheses
+        self._stand_in: LikelihoodRatio | None = None
 
     @property
     def batch(self) -> int:
@@ -89,6 +93,7 @@ class LikelihoodRatio:
             "search_margin": self._margin,
             "careful_fits": self._careful,
             "windowed": self._windowing is not None,
+            "first_order": self._stand_in is not None,
         }
 
     def __call__(self, data: Array, truth: Array) -> Array:
@@ -119,14 +124,18 @@ class LikelihoodRatio:
 
     def fit(self, data: Array, start: Array, thorough: bool = False) -> tuple[Fits, Progress, float]:
         """Both fits of each data set, and the margin that the search needed."""
-        if thorough or (windowing := self._windowing) is None:
+        if self._stand_in is not None and not thorough:
+            null, found, needed = self._stand_in.fit(data, start)
+            sure = np.abs(self._revalue(data, null, found.fits)) < _LARGEST_CORRECTION
+        elif self._windowing is not None and not thorough:
+            view, found, needed = self._fit_windows(self._windowing, data, start)
+            null, sure = view.null, view.continuum_shift(found.fits.theta) <= self._windowing.largest_shift
+        else:
             return self._fit_whole(data, start, thorough)
-        view, found, needed = self._fit_windows(windowing, data, start)
-        sure = found.fits.converged & (view.continuum_shift(found.fits.theta) <= windowing.largest_shift)
-        if (rest := np.flatnonzero(~(sure & view.null.converged))).size:
-            view.null[rest], again, _ = self._fit_whole(data[rest], start[rest], False)
+        if (rest := np.flatnonzero(~(sure & null.converged & found.fits.converged))).size:
+            null[rest], again, _ = self._fit_whole(data[rest], start[rest], False)
             found.fits[rest], found.reach[rest] = again.fits, again.reach
-        return view.null, found, needed
+        return null, found, needed
 
     def _search(self, thorough: bool = False) -> Search:
         tolerance, iterations = 2e-4 if thorough or self._careful else 1e-2, 1000 if thorough else 100
@@ -214,11 +223,35 @@ class LikelihoodRatio:
                 return replace(windowing, largest_shift=spare * shifts[sure[count - 1]])
         return None
 
+    def _revalue(self, data: Array, null: Fits, fits: Fits) -> Array:
+        """Give a stand-in's fits the real alternative's statistic, in one call each. Returns the corrections."""
+        on, corrections = np.flatnonzero(fits.value != null.value), np.zeros(len(data))
+        real = self.likelihood.statistic.value(data[on], self.models.alternative.predict(fits.theta[on]))
+        corrections[on], fits.value[on] = real - fits.value[on], np.minimum(real, null.value[on])
+        return corrections
+
+    def _safe_stand_in(self, data: Array, truth: Array) -> "LikelihoodRatio | None":
+        """The test of the first-order alternative, if its T stands when its fits are polished with the real one."""
+        if not self.models.tabulated or (model := first_order(self.layout, self.models)) is None:
+            return None
+        other = LikelihoodRatio(replace(self._hypotheses, alternative=model), self.models.expected_replicates)
+        if not other.tune(data, truth):
+            return None
+        null, found, _ = other.fit(data, truth)
+        self._revalue(data, null, found.fits)
+        real = self._search().optimiser.minimise(data, found.fits.theta, found.reach)
+        errors = (found.fits.value - real.value)[null.converged & found.fits.converged]
+        return other if _worst(errors) <= _MOST_ERROR_IN_T else None
+
     def tune(self, data: Array, truth: Array) -> bool:
         """Learn from careful fits of a few replicates which short cuts are safe for the rest.
 
         Returns False if the tables are not. The models are then more cautious ones, to be tuned in their turn.
         """
+        if (other := self._safe_stand_in(data, truth)) is not None:
+            self._stand_in, self._margin, self._careful = other, other._margin, other._careful
+            self.models.commit()
+            return True
         self._windowing = self._safe_windowing(data, truth)
         null, found, needed = self.fit(data, truth)
         if self.models.tabulated and not self._error_in_t(data, null, found.fits) <= _MOST_ERROR_IN_T:
