@@ -24,10 +24,11 @@ from .imaging_data import FIGURES, STAR, beta_pictoris
 WAVELENGTHS = np.array([1.593e-6, 1.667e-6])
 DIAMETER, FRAMES, PHOTONS = 8.0, 20, 1e11
 PLANET = (55.0, 60.0)
+TESTS = {"PLR(1)": ("plr", 1), "PLR(0.1)": ("plr", 0.1), "FBF(0.5)": ("fbf", 0.5), "Bayes factor": ("fbf", 0)}
 
 
 def save(figure, name):
-    figure.savefig(FIGURES / f"imaging-{name}.png", dpi=80, pil_kwargs={"optimize": True})
+    figure.savefig(FIGURES / f"imaging-{name}.png", dpi=75, pil_kwargs={"optimize": True})
 
 
 def coronagraphic_sequence(seed):
@@ -100,12 +101,12 @@ def dual_band():
             )
             steps = np.linspace(0, 1, len(result.log_lr))
             row[2].plot(np.sort(result.log_lr), steps, label=label)
-        row[0].imshow(cube[1, -1] ** 0.2, origin="lower", cmap="magma")
-        row[0].set_title(f"Last frame of H3 to the power 0.2, {name}", fontsize="medium")
+        row[0].imshow(cube[1, -1] ** 0.2, origin="lower", cmap="gray")
+        row[0].set_title(f"Last H3 frame, {name}", fontsize="medium")
         found.plot(row[1])
         row[2].axvline(np.log(0.1), color="0.5", linestyle=":", label=r"$\zeta$ = 0.1")
         row[2].set(xlabel=r"$\ln\zeta$", ylabel=r"PLR($\zeta$)", xlim=None if share else (-3, 6))
-        row[2].legend()
+        row[2].legend(loc="lower center")
     save(figure, "dual-band")
 
 
@@ -122,38 +123,37 @@ def small_model(channels):
 
 def operating_characteristics(num):
     truth, rate = np.array([0.3, 0.15]), 0.1
-    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
 
     def report(ax, label, curve):
-        print(f"  {label}: {curve[1][curve[0] <= rate].max():.3f}")
+        print(f"  {label}: {curve[1][curve[0] <= rate].max():.3f}", flush=True)
         ax.plot(*curve, label=label, linewidth=1.2)
 
-    print(f"Detection rates at {rate:.0%} false alarms, from {num} data sets under each hypothesis")
-    for label, channels in (("both channels", [0, 1]), ("channel 0", [0]), ("channel 1", [1])):
+    def simulated(channels, median):
         model, profiles = small_model(channels)
-        data = model.simulate(profiles, truth[channels], rng=1)
-        prior = LogNormalPrior(mean=np.log(truth.max()))
-        roc = model.plr(data, profiles, prior=prior, rng=1).roc(truth[channels].tolist(), num=num)
-        if len(channels) == 2:
-            for name, *test in (
-                ("PLR(0.1)", "plr", 0.1),
-                ("PLR(1)", "plr", 1),
-                ("FBF(0.5)", "fbf", 0.5),
-                ("Bayes factor", "fbf", 0),
-            ):
-                report(left, name, roc.curve(*test))
-            sets = (
-                model.simulate(profiles, np.tile(own, (num, 1)), rng=seed)
-                for seed, own in enumerate((0 * truth, truth))
-            )
-            report(
-                left,
-                "GLR$_2$",
-                roc_curve(*(np.array([log_glr2(own, profiles) for own in part]) for part in sets)),
-            )
-            print(f"  {roc.best(rate)}\n  {roc.best_fbf(rate)}")
-        report(right, label, roc.curve("plr", 0.1))
-    for ax, title in ((left, "The tests, on both channels"), (right, "PLR(0.1)")):
+        data, prior = model.simulate(profiles, truth[channels], rng=1), LogNormalPrior(np.log(median))
+        return model.plr(data, profiles, prior=prior, rng=1).roc(truth[channels].tolist(), num=num)
+
+    model, profiles = small_model([0, 1])
+    sets = (model.simulate(profiles, np.tile(seed * truth, (num, 1)), rng=seed) for seed in (0, 1))
+    glr2 = roc_curve(*(np.array([log_glr2(own, profiles) for own in part]) for part in sets))
+    titles = (
+        "Prior centred on the truth",
+        "Prior centred on 1,000 times the truth",
+        "PLR(1), prior on the truth",
+    )
+    print(f"Detection rates at {rate:.0%} false alarms, from {num} data sets under each hypothesis")
+    rocs = [simulated([0, 1], factor * truth) for factor in (1, 1000)]
+    for ax, title, roc in zip(axes, titles, rocs, strict=False):
+        print(f"{title}\n  {roc.best(rate)}\n  {roc.best_fbf(rate)}")
+        for name, test in TESTS.items():
+            report(ax, name, roc.curve(*test))
+        report(ax, "GLR$_2$", glr2)
+    print(titles[2])
+    report(axes[2], "both channels", rocs[0].curve())
+    for channel in (0, 1):
+        report(axes[2], f"channel {channel}", simulated([channel], truth[channel]).curve())
+    for ax, title in zip(axes, titles, strict=True):
         ax.plot([0, 1], [0, 1], ":", color="0.6")
         ax.set(xlabel="false-alarm rate", ylabel="detection rate", xlim=(0, 1), ylim=(0, 1.02), title=title)
         ax.legend(loc="lower right")
@@ -172,7 +172,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["dual_band", "roc", "manual"])
     parser.add_argument(
-        "--num", type=int, default=3000, help="data sets under each hypothesis of a ROC curve"
+        "--num", type=int, default=2000, help="data sets under each hypothesis of a ROC curve"
     )
     arguments = parser.parse_args()
     parts = {

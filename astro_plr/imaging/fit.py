@@ -14,6 +14,7 @@ from .sequence import Source
 # In FWHM: how far from the track tiles are used, and the longest move.
 _REACH, _LONGEST_MOVE = 3.5, 0.3
 _MOST_STEPS = 25
+_UNSEEN = 1e-8
 # In twice the log-likelihood, which is a few times too sharp.
 _SETTLED, _SAFE_STEP = 1.0, 100.0
 
@@ -80,7 +81,10 @@ class Neighbourhood:
             stacked = np.concatenate(templates, axis=1)
             stacked *= scale[:, None]
             parts.append(determinant.slopes(scale * matrices, stacked, patches.exponents))
-        return determinant.Slopes(*(np.sum(own, axis=0) for own in zip(*parts, strict=True)))
+        gradient, curvature, information = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
+        # A channel with no data along the track gets a huge error, and not a singular matrix.
+        least = np.diag((np.diag(information) == 0) * _UNSEEN * np.diag(curvature)[: len(spectra)].max())
+        return determinant.Slopes(gradient, curvature + np.abs(least), information + np.abs(least))
 
     def loss_along(self, residual: list[Array], step: list[Array]) -> Callable[[float], float]:
         """-2 ln L when any multiple of the step is subtracted."""
@@ -134,6 +138,7 @@ def fit_source(
     data, shape, longest = near.data, near.render(x, y), _LONGEST_MOVE * field.cosines.fwhm
     for source in removed:
         data = added(data, shape if source[:2] == (x, y) else near.render(source.x, source.y), source.flux)
+    move = np.zeros(2)
     for _ in range(_MOST_STEPS):
         residual = added(data, shape, -flux)
         moving = movable and flux.any()
@@ -144,12 +149,14 @@ def fit_source(
         gain = float(step @ slopes.gradient)
         if gain > _SAFE_STEP or curvature is slopes.information:
             change = scaled(shape, step[:count] @ spectra)
-            for move, length in zip(moves, step[count:], strict=True):
-                change = added(change, move, np.array([length]))
+            for motion, length in zip(moves, step[count:], strict=True):
+                change = added(change, motion, np.array([length]))
             step *= _best_multiple(near.loss_along(residual, change))
         flux = flux + step[:count] @ spectra
         if moving:
-            x, y = np.array([x, y]) + step[count:] * longest / max(np.hypot(*step[count:]), longest)
+            # A faint source's curvature is understated, and whole steps would swing about the peak.
+            move = step[count:] / (2 if step[count:] @ move < 0 else 1)
+            x, y = np.array([x, y]) + move * longest / max(np.hypot(*move), longest)
             shape = near.render(x, y)
         if (gain < _SETTLED and moving == movable) or np.hypot(x - start.x, y - start.y) > field.cosines.fwhm:
             break

@@ -159,6 +159,8 @@ def read_vector(name: str, path: FilePath) -> Array:
         rows = [cells for line in lines if (cells := re.findall(r'[^\s,;"]+', line.split("#")[0]))]
         # Lines of words above the numbers are a title or a header.
         data: Any = list(dropwhile(lambda cells: not all(map(_is_number, cells)), rows))
+        if not data:
+            raise InputError(f"The {name} file {path} has no line of numbers in UTF-8 text.")
     elif (data := read_fits(name, path)).dtype.names:
         data = [data[column] for column in data.dtype.names]
     return vector(f"The {name} in {path}", data)

@@ -111,10 +111,10 @@ class Sweep:
         return Source(point.real, point.imag, np.zeros(self.sequence.channels))
 
     def _subtracted(self, start: Source, again: bool = False) -> Found:
-        """Fit a source and subtract it, ``again`` in place of an earlier fit."""
+        """Fit a source and subtract it. Done ``again``, in place of an earlier fit, it frees each channel's flux."""
         field, removed, each = self.field, [start] * again, np.eye(self.sequence.channels)
         located = measured = fit_source(field, start, self._spectra, True, removed)
-        if len(self._spectra) < len(each):
+        if again and len(self._spectra) < len(each):
             strong = located.gain > _STRONG * len(each)
             measured = fit_source(field, located.source, each, strong, removed)
             located = measured if strong else located
@@ -142,7 +142,7 @@ class Sweep:
         after, gain = self.found[index].located.source, self.found[index].located.gain
         shift = 2 * abs(after.point - before.point) / self.sequence.resolution
         change = np.abs(after.flux - before.flux).sum() / np.abs(after.flux).sum()
-        return bool((change**2 + shift**2) * gain > 4)
+        return bool((change**2 + shift**2) * gain > 4 * self.sequence.channels)
 
 
 def _peaks(image: Array, least: float) -> list[tuple[complex, float]]:

@@ -97,6 +97,19 @@ def test_bad_pixels_and_frames(sequence, dual, how):
         assert np.nanstd(result.significance[:, :38]) == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.parametrize("channels", [2, 4])
+def test_a_channel_without_data_at_the_planet(channels):
+    made = simulate_sequence(
+        [(39, 24, 1500)], frames=12, size=49, fwhm=3, wavelengths=np.linspace(1, 1.2, channels), rng=4
+    )
+    cube = made.cube.copy()
+    cube[-1, :, :, 26:] = np.nan
+    result = detect(changed(made, cube=cube))
+    assert_only(result, (39, 24, 1500))
+    errors = result.candidates["flux_error"][0]
+    assert errors[-1] > 10 * errors[0]
+
+
 def test_masked_arrays_and_listed_frames(sequence):
     cube = spoiled(sequence.cube, "stripe")
     masked = np.ma.array(np.nan_to_num(cube, nan=1e9), mask=np.isnan(cube))
