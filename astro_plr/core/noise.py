@@ -18,6 +18,7 @@ from .errors import InputError
 from .poisson import draw_poisson
 from .statistics import ChiSquare, OnOff, Poisson, log_likelihood
 
+MOST_BINS = 20_000_000
 # Files that store rates give counts that are whole only to single precision.
 _WHOLE_TOLERANCE = 1e-3
 
@@ -63,6 +64,13 @@ def draw(noise: Noise, expected: Array, rng: np.random.Generator) -> Array:
 def simulate(noise: Noise, mean: Array, rng: np.random.Generator) -> Array:
     """One data set for each row of ``mean``."""
     return noise.measure(draw(noise, noise.expect(mean, rng), rng), rng)
+
+
+def check_size(count: int) -> None:
+    if count > MOST_BINS:
+        raise InputError(
+            f"The data have {count:,} values, and the most is {MOST_BINS:,}. Test a part of them."
+        )
 
 
 def check_finite(values: Array, label: str) -> None:

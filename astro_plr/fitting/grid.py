@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from math import prod
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -94,6 +95,8 @@ class GridBuilder:
                 whole[index].within(value - 15 * pixel, value + 15 * pixel),
             )
         lattices = [self._lattice(centre[None], index) for index in range(len(centre))]
+        # The lattices are finest here, so the whole grid may be some times smaller than their product.
+        self._check_size(prod(len(own) for index, own in enumerate(lattices) if index not in held) // 30)
         self.order = sorted(range(len(centre)), key=lambda index: (index in held, len(lattices[index])))
         for index in self._narrow:
             self._raise_until_smooth(centre, index, self.order[-1])

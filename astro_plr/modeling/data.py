@@ -9,7 +9,7 @@ from astropy.nddata import NDData, NDUncertainty, StdDevUncertainty
 
 from ..core.arrays import Array, Mask
 from ..core.errors import InputError
-from ..core.noise import check_finite
+from ..core.noise import check_finite, check_size
 
 
 def _plain(values: Any) -> tuple[Array, u.UnitBase | None, Mask]:
@@ -17,6 +17,7 @@ def _plain(values: Any) -> tuple[Array, u.UnitBase | None, Mask]:
     # In pandas, mask is a method.
     mask = None if callable(mask := getattr(values, "mask", None)) else mask
     unmasked = getattr(values, "unmasked", values)
+    check_size(getattr(values, "size", 0))
     try:
         numbers = np.array(np.ma.getdata(unmasked), float, subok=False)
     except (TypeError, ValueError) as error:

@@ -18,6 +18,7 @@ from sherpa.utils.err import SherpaErr
 from sherpa.utils.logging import SherpaVerbosity
 
 from ..core.errors import InputError
+from ..core.noise import check_size
 from ..core.problem import Hypotheses
 from . import private
 from .bins import Bins, data_axes
@@ -68,6 +69,7 @@ def build_hypotheses(
 ) -> Hypotheses:
     """A model of None, or a statistic of None, is the session's own. ``spectral`` asks for the spectrum too."""
     ids = _data_ids(session, id, otherids, (null, alternative))
+    check_size(sum(session.get_data(id).size or 0 for id in ids))
     sources = [_by_id(session, null, ids, "null"), _by_id(session, alternative, ids, "alternative")]
     priors = _checked(priors)
     scratch, (sources, conv_model, keys) = private.scratch_copy(
