@@ -97,6 +97,14 @@ def test_positions_and_widths_are_recognised_whatever_their_names():
     assert ranges["b"][1] == 2.5
 
 
+def test_one_of_two_positions_is_not_taken_for_a_width():
+    pair = toys.part(
+        "pair", lambda a, b, c: a * (toys.bump(b) + toys.bump(c)), a=1.0, b=(3, 1, 10.5), c=(7, 1, 10.5)
+    )
+    ranges = Layout(toys.nested(toys.slope(), pair, toys.gaussian_noise(20 + np.sin(X)))).search_ranges
+    assert ranges == {"b": (1, 10.5), "c": (1, 10.5)}
+
+
 @pytest.mark.parametrize("largest_direct_kernel", [0, 400])
 def test_shifted_templates_find_what_the_stored_ones_find(monkeypatch, largest_direct_kernel):
     y, x = (axis.ravel() for axis in np.mgrid[:28, :32].astype(float))

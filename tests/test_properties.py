@@ -69,6 +69,6 @@ def test_too_large_a_grid_is_refused_before_it_is_laid_out():
 
     x, level = np.linspace(1, 10, 1000), models.Const1D(1)
     lines = models.custom_model(blip)(bounds=dict.fromkeys(("first", "second", "third"), (1, 10)))
-    with pytest.raises(InputError, match="more than 300,000 grid points"):
+    with pytest.raises(InputError, match="third_1 needs more than 300,000 grid points"):
         ppp_test(level, level + lines, x, np.sin(x), uncertainty=1)
     assert len(calls) < 10_000

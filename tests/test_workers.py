@@ -17,17 +17,17 @@ from astropy.modeling import models
 
 from astro_plr import InputError
 from astro_plr.inference import calibration
-from astro_plr.modeling import ppp_test
+from astro_plr.modeling import plr_test, ppp_test
 
 X = np.linspace(1, 10, 150)
 
 
-def run(flux=0.0, width=0.2, **options):
+def run(flux=0.0, width=0.2, test=ppp_test, **options):
     continuum = models.PowerLaw1D(40, 1, 0.5, fixed={"x_0": True})
     bounds = {"amplitude": (0, None), "mean": (2, 9)}
     line = models.Gaussian1D(3, 5, width, fixed={"stddev": True}, bounds=bounds)
     counts = np.random.default_rng(1).poisson(continuum(X) + flux * np.exp(-0.5 * ((X - 5) / 0.2) ** 2))
-    return ppp_test(continuum, continuum + line, X, counts, **{"rng": 3} | options)
+    return test(continuum, continuum + line, X, counts, **{"rng": 3} | options)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,15 @@ def test_an_interrupted_run_resumes_with_its_own_seed(tmp_path, monkeypatch):
 
 def test_an_importance_sampled_run_resumes(tmp_path):
     assert run(15, checkpoint=tmp_path / "run.db") == run(15, checkpoint=tmp_path / "run.db") == run(15)
+
+
+def test_roc_simulations_run_on_an_executor_and_resume(tmp_path):
+    result, truth, path = run(test=plr_test, numcores=1), {"amplitude_1": 5}, tmp_path / "roc.db"
+    with ThreadPoolExecutor(2) as executor:
+        remote = result.roc(truth, num=50, executor=executor, checkpoint=path)
+    assert remote == result.roc(truth, num=50, checkpoint=path) == result.roc(truth, num=50)
+    with pytest.raises(InputError, match="is from a run with other"):
+        result.roc({"amplitude_1": 9}, num=50, checkpoint=path)
 
 
 KILLED_WHILE_WRITING = """

@@ -88,7 +88,10 @@ def _as_width(
         shapes = templates(varied(setting, index, values))
         place, spread = _where(shapes, axis)
         spreads = max(2 * spread[0], widest / 10) < spread[1] < 3 * widest
-        stays = all(
+        # One of several lines that moves away also spreads the feature, but covers no more bins.
+        power = (shapes**2).sum(1)
+        narrow, wide = power.sum(1) ** 2 / np.maximum((power**2).sum(1), 1e-300)
+        stays = wide > 1.3 * narrow and all(
             abs(at[1] - at[0]) < size[1] / 2 for at, size in (_where(shapes, other) for other in axes)
         )
         # What is seen only at the band's edge may be the wing of something that is moving closer.

@@ -179,6 +179,7 @@ class PLRResult(TwoFitResult):
         rng: "RandomSource" = None,
         numcores: int | None = None,
         executor: Any = None,
+        checkpoint: Any = None,
         progress: bool | None = None,
     ) -> PPPResult:
         """The posterior-predictive p-value of PLR(zeta), by default from 1,000 data sets and this result's seed."""
@@ -190,6 +191,7 @@ class PLRResult(TwoFitResult):
             precision=precision,
             numcores=numcores,
             executor=executor,
+            checkpoint=checkpoint,
             progress=progress,
         )
         return self._live("calibrate").calibrate(float(_log_zeta(zeta)), options)
@@ -202,15 +204,23 @@ class PLRResult(TwoFitResult):
         rng: "RandomSource" = None,
         numcores: int | None = None,
         executor: Any = None,
+        checkpoint: Any = None,
         progress: bool | None = None,
     ) -> ROCResult:
         """Operating characteristics from ``num`` data sets under each hypothesis.
 
         ``truth`` gives the alternative's parameters by name. Those left out take their best-fit values.
         """
-        return self._live("roc").roc(
-            truth, self._options("roc", rng, num=num, numcores=numcores, executor=executor, progress=progress)
+        options = self._options(
+            "roc",
+            rng,
+            num=num,
+            numcores=numcores,
+            executor=executor,
+            checkpoint=checkpoint,
+            progress=progress,
         )
+        return self._live("roc").roc(truth, options)
 
     def summary(self) -> list[tuple[str, str]]:
         factor = self.bayes_factor_note
