@@ -1,4 +1,4 @@
-"""Is this line or source real? Calibrated likelihood-ratio tests for Sherpa."""
+"""Is this line, source or planet real? Calibrated likelihood-ratio tests for Sherpa and astropy."""
 
 from .core.errors import ConvergenceError, InputError, ModelError
 from .inference.limit_result import UpperLimitResult
@@ -7,6 +7,7 @@ from .inference.ppp_result import PPPResult
 from .inference.roc_result import ROCResult
 from .inference.search_result import SearchResult
 from .inference.storage import read
+from .inference.survey import SurveyResult
 
 __all__ = [
     "ConvergenceError",
@@ -16,6 +17,7 @@ __all__ = [
     "PPPResult",
     "ROCResult",
     "SearchResult",
+    "SurveyResult",
     "UpperLimitResult",
     "read",
 ]

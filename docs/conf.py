@@ -6,8 +6,7 @@ copyright = author
 release = installed_version(project)
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-# Sphinx writes its own search.html, so searches.md includes that page.
-exclude_patterns = ["_build", "search.md"]
+exclude_patterns = ["_build"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "py:obj"

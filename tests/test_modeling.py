@@ -345,3 +345,10 @@ def test_in_psf_photometry(name):
     assert (star["x_fit"], star["y_fit"]) == pytest.approx((10.3, 9.6), abs=0.2)
     assert star["flux_fit"] == pytest.approx(900, abs=4 * star["flux_err"])
     assert star["flux_err"] == pytest.approx(30, rel=0.2)
+
+
+def test_the_angle_of_a_round_source_stays_an_angle():
+    y, x = np.mgrid[:20, :20]
+    model = models.Const2D(3) + models.Gaussian2D(10, 9, 9, 2, 2)
+    fitted = PoissonFitter()(model, x, y, np.random.default_rng(0).poisson(model(x, y)))
+    assert abs(fitted.theta_1.value) < 10

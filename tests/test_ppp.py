@@ -84,7 +84,7 @@ def test_models_that_are_not_nested():
     assert (result.null_distribution < 0).mean() > 0.5
 
 
-@pytest.mark.parametrize("unit", [1e-17, 1e12])
+@pytest.mark.parametrize("unit", [1e-17, 1e12, 1e40])
 def test_flux_units_do_not_matter(unit):
     plain, scaled = (
         toys.ppp(toys.nested(toys.slope(u), free_line(u), toys.gaussian_noise(u * (20 + NOISE), u)), 300)

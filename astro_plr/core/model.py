@@ -187,6 +187,10 @@ class Axis:
     lower: float
     upper: float
     step: float
+    name: str = "x"
+    unit: str = ""
+    widths: Array | None = None
+    """How much of the axis each bin covers."""
 
     @property
     def span(self) -> float:

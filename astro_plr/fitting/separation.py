@@ -110,12 +110,14 @@ def is_linear(function: Callable[[Array], Array], parameter: Parameter, column: 
     """
     if parameter.lower == parameter.upper:
         return False
-    matters = False
+    matters, scale = False, 0.0
     for extreme in (False, True):
         for probe in probes[:2] if extreme else probes:
             values = _nearby(parameter, probe[column])
             if extreme:
                 far = np.abs(values).max() * np.array([-1e2, 0, 1e2, 1e6, 1e12])
+                # In units such as erg/s, an amplitude that starts at zero must go further to have any effect.
+                far = np.append(far, [] if matters or scale < 1e15 else [scale])
                 values = np.unique(np.clip([*values, *far], parameter.lower, parameter.upper))
             try:
                 outputs = function(varied(probe, column, values))
@@ -125,6 +127,7 @@ def is_linear(function: Callable[[Array], Array], parameter: Parameter, column: 
                 (x0, x1, x2), (y0, y1, y2) = values[first : first + 3], outputs[first : first + 3]
                 if not _negligible(y1 - y0 - (y2 - y0) * ((x1 - x0) / (x2 - x0)), y0, y2):
                     return False
+            scale = max(scale, np.abs(outputs[0]).max())
             matters = matters or not _negligible(outputs[-1] - outputs[0], outputs)
     return matters
 
@@ -172,7 +175,7 @@ def _separate(component: Component, parameters: Parameters, probes: Array) -> li
     for index, column in enumerate(linear):
         # An amplitude that starts at zero gives no hint of its size, and must not drown in the rest.
         limits = parameters[column]
-        for _ in range(0 if vanishes else 8):
+        for _ in range(0 if vanishes else 16):
             end = origin + units * (np.arange(len(linear)) == index)
             larger = np.clip(origin[index] + 1e4 * units[index], limits.lower, limits.upper)
             if _negligible(1e-3 * (at(probes, end) - at(probes, origin)), at(probes, origin)):

@@ -43,7 +43,7 @@ def on_bins(shape: Shape, points: Array, derivatives: bool, bins: Indices) -> Ar
 def bending_length(function: Callable[[Array], Array], point: Array, column: int, limits: Parameter) -> float:
     """The change in one parameter over which the function's slope changes by its own size."""
     value = point[column]
-    step = min(abs(value) if abs(value) > 1e-30 else 1.0, limits.upper - limits.lower) / 8
+    step = first = min(abs(value) if abs(value) > 1e-30 else 1.0, limits.upper - limits.lower) / 8
     for _ in range(8 if abs(value) <= 1e-30 else 0):
         # Zero gives no hint of the parameter's size, so look for a step that has an effect.
         with np.errstate(all="ignore"):
@@ -51,6 +51,9 @@ def bending_length(function: Callable[[Array], Array], point: Array, column: int
         if not row_norm(near - here) < 1e-5 * row_norm(here) or 8e4 * step > limits.upper:
             break
         step *= 1e4
+    else:
+        # Nothing had one, as with the angle of a round source.
+        step = first
     direction = 1 if value + 2 * step <= limits.upper else -1
     for _ in range(14):
         with np.errstate(all="ignore"):

@@ -88,7 +88,11 @@ class Templates:
             changes[rows] = self.change(theta[rows], strict)
             norms = row_norm(changes[rows])
             wanted = np.clip(steps[rows] * _AIM / np.maximum(norms, 1e-10), low, high)
-            again = (norms > _STRONGEST) | ((norms < _FAINTEST) & (attempt < 2 + 3 * (norms > 1e-8)))
+            # In units such as erg/s the first steps are lost in the continuum's rounding.
+            lost = np.abs(steps[rows]) < 1e-10 * np.abs(self.mean).max()
+            again = (norms > _STRONGEST) | (
+                (norms < _FAINTEST) & (attempt < 2 + 4 * lost + 3 * (norms > 1e-8))
+            )
             again &= (wanted != steps[rows]) & (attempt < 7)
             rows = rows[again]
             if not rows.size:

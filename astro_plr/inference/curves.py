@@ -1,23 +1,12 @@
 """The data and the two best fits as plain arrays, which a result keeps for its figures."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.model import Axis
 from ..core.noise import Counts
 from ..core.problem import Hypotheses
-
-
-@dataclass(frozen=True)
-class LabelledAxis(Axis):
-    """An axis that knows its name and unit, and how much of it each bin covers."""
-
-    name: str = "x"
-    unit: str = ""
-    widths: Array | None = None
 
 
 def fitted_curves(hypotheses: Hypotheses, null: Array, alternative: Array) -> list[dict[str, Any]]:
@@ -33,7 +22,7 @@ def fitted_curves(hypotheses: Hypotheses, null: Array, alternative: Array) -> li
         curve: dict[str, Any] = (
             {"x": places[0]} if axes else {"x": np.arange(1.0, len(data) + 1), "x_label": "bin"}
         )
-        if axes and isinstance(axis := axes[0], LabelledAxis) and axis.widths is not None:
+        if axes and (axis := axes[0]).widths is not None:
             curve["x_label"] = axis.name + f" ({axis.unit})" * bool(axis.unit)
             curve |= {"width": axis.widths[bins], "data_label": f"counts per {axis.unit or axis.name}"}
         # A second axis is either the first in other units, or an image's other coordinate.

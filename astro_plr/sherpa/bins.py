@@ -14,7 +14,6 @@ from sherpa.astro.data import DataPHA
 from ..core.arrays import Array, Indices
 from ..core.errors import InputError
 from ..core.model import Axis
-from ..inference.curves import LabelledAxis
 
 _PHA_UNITS = {"energy": "keV", "wavelength": "Å", "channel": ""}
 
@@ -118,7 +117,7 @@ def data_axes(all_bins: Sequence[Bins], is_source: Sequence[bool]) -> tuple[Axis
             if len(distinct) > 1:
                 steps[name].append(np.median(np.diff(distinct)))
     return tuple(
-        LabelledAxis(
+        Axis(
             centres[name],
             float(min(map(np.min, ends[name]))),
             float(max(map(np.max, ends[name]))),
