@@ -127,5 +127,5 @@ def test_models_that_are_not_nested_give_a_bound():
 
 def test_the_tail_is_plotted_through_the_pvalue():
     result = line_test(3)
-    curve = result.plot().lines[0]
+    curve = result.plot(fill=False, ylog=True, color="k").lines[0]
     assert np.interp(result.statistic, *curve.get_data()) == pytest.approx(result.pvalue, rel=0.1, abs=0)

@@ -66,7 +66,8 @@ class DirectSample:
         while self._options.num is None and (done := len(self.rows)) < most:
             pvalue, error = tail_probability(self.rows[:, 0], observed)
             wanted = done * (error / (precision * pvalue)) ** 2
-            if wanted <= done or wanted > MOST_REPLICATES:
+            hopeless = wanted > MOST_REPLICATES and done >= 10 * _MOST_BY_DEFAULT and error > 0.9 * pvalue
+            if wanted <= done or hopeless:
                 break
             self.rows = self._run.extend(int(min(1.1 * wanted, 8 * done, most)) - done)
 

@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from scipy import stats
 
 from .ppp_result import PPPResult
@@ -12,14 +13,15 @@ from .ppp_result import PPPResult
 
 def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes:
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
-    style.pop("ylog", None)
     xlog, reached, dof = (
-        style.pop("xlog", False),
+        style.get("xlog", False),
         result.settings["tail_threshold"],
         result.degrees_of_freedom,
     )
     values = np.linspace(0, 1.15 * reached, 300)[1:]
     chances, errors = np.array([result.tail(value) for value in values]).T
+    # The style is written for a histogram, not all of which applies to a curve.
+    style = {key: value for key, value in style.items() if hasattr(Line2D, f"set_{key}")}
     style.setdefault("label", f"{result.num:,} weighted simulations of the null")
     (line,) = ax.plot(values, chances, **style)
     ax.fill_between(

@@ -14,7 +14,7 @@ from .history import R, latest
 from .hypotheses import Source
 from .private import Id
 
-_TEST_OPTIONS = ("precision", "rng", "sampler", "priors", "progress")
+_TEST_OPTIONS = ("precision", "rng", "sampler", "priors", "executor", "checkpoint", "progress")
 
 
 def _result(kind: type[R], replot: bool, command: Callable[..., R], *arguments: Any, **options: Any) -> R:
