@@ -25,19 +25,25 @@ CASES = {
 MEMORY = {"million": (setups.reference_case, 1_000_000), "large-response": (setups.large_response, 5_000)}
 
 
-def joint_loop_per_replicate(null, alternative, num):
-    """plot_pvalue takes one spectrum, so its steps are repeated here for several: simulate, then fit twice."""
+def loop_per_replicate(null, alternative, num):
+    """plot_pvalue's steps, for what it cannot take, such as several spectra: simulate, then fit twice."""
     ids, rng = ui.list_data_ids(), np.random.default_rng(1)
     ui.set_method("neldermead")
-    ui.fit()
     sources = [own if isinstance(own, dict) else dict.fromkeys(ids, own) for own in (null, alternative)]
-    means = [ui.get_data(id).eval_model(ui.get_model(id)) for id in ids]
+    for id in ids:
+        ui.set_source(id, sources[0][id])
+    ui.fit()
+    means = [np.maximum(ui.get_data(id).eval_model(ui.get_model(id)), 0) for id in ids]
     starts = {id: model.thawedpars for id, model in sources[1].items()}
 
     def replicate():
         for id, mean in zip(ids, means, strict=True):
             sources[1][id].thawedpars = starts[id]
-            ui.get_data(id).counts = rng.poisson(mean)
+            data = ui.get_data(id)
+            counts = np.zeros(data.size)
+            # Behind pile-up, Sherpa gives only the noticed channels.
+            counts[slice(None) if len(mean) == data.size else data.mask] = rng.poisson(mean)
+            ui.set_dep(id, counts)
         for by_id in sources:
             for id in ids:
                 ui.set_source(id, by_id[id])
@@ -61,7 +67,7 @@ def measure(name):
     setup, num, peer_num = CASES[name]
     ours = seconds(calc_ppp, *setup(), num=num, rng=1, numcores=1)[0] / num
     ui.set_rng(np.random.default_rng(1))
-    peer = (joint_loop_per_replicate if name == "joint" else plot_pvalue_per_replicate)(*setup(), peer_num)
+    peer = (loop_per_replicate if name == "joint" else plot_pvalue_per_replicate)(*setup(), peer_num)
     return f"num={num:,}: {ours * 1e3:.3f} ms against Sherpa's {peer * 1e3:.0f} ms: {peer / ours:,.0f} times"
 
 

@@ -25,7 +25,7 @@ def plot_pvalue_per_replicate(null, alternative, num):
     ui.set_source(null)
     ui.fit()
     start = alternative.thawedpars
-    convolution = ui.get_psf() if ui.list_psf_ids() else ui.get_response()
+    convolution = ui.get_response()
     elapsed, _ = seconds(ui.get_pvalue_plot, null, alternative, convolution, num=num, numcores=1, recalc=True)
     alternative.thawedpars = start
     return elapsed / (num + 1)

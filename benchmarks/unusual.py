@@ -15,7 +15,7 @@ from astro_plr.sherpa import calc_ppp
 from tests import setups
 from tests.setups import component, gaussian
 
-from .speed import joint_loop_per_replicate
+from .speed import loop_per_replicate
 from .timing import each_in_a_process, plot_pvalue_per_replicate, seconds
 
 
@@ -127,7 +127,7 @@ def image_with_psf():
     )
 
 
-# The set-up, and the replicates for calc_ppp and for Sherpa.
+# The set-up, and the replicates for calc_ppp and for Sherpa. Where plot_pvalue fails, one round of its steps is timed.
 CASES = {
     "calorimeter": (calorimeter, 2000, 1),
     "nine-spectra": (nine_spectra, 2000, 1),
@@ -138,7 +138,7 @@ CASES = {
     "pile-up": (pile_up, 2000, 1),
     "grating-line": (grating_line, 2000, 2),
     "grating-trough": (grating_trough, 2000, 2),
-    "image-with-psf": (image_with_psf, 5000, 2),
+    "image-with-psf": (image_with_psf, 5000, 1),
 }
 
 
@@ -147,10 +147,7 @@ def measure(name):
     ours = seconds(calc_ppp, *setup(), num=num, rng=1, numcores=1)[0] / num
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     ui.set_rng(np.random.default_rng(1))
-    models = setup()
-    peer = (joint_loop_per_replicate if len(ui.list_data_ids()) > 1 else plot_pvalue_per_replicate)(
-        *models, peer_num
-    )
+    peer = (plot_pvalue_per_replicate if peer_num > 1 else loop_per_replicate)(*setup(), peer_num)
     return f"num={num:,}: {ours * 1e3:.2f} ms and {peak:.2f} GB against {peer * 1e3:,.0f} ms: {peer / ours:,.0f} times"
 
 
