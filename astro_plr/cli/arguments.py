@@ -143,7 +143,7 @@ def _add_search(commands: Any) -> None:
     parser.add_argument(
         "files", nargs="+", metavar="FILE", help="PHA files or tables, which are fitted jointly"
     )
-    add = _add_line_options(parser, "both", "from unresolved to 30 times the resolution")
+    add = _add_line_options(parser, "both", "from unresolved to 10 times the resolution, or 30 bins")
     add("--alpha", type=_SHARE, help="the global p-value up to which a line is detected (default: 0.05)")
     add("--max-lines", type=int, metavar="N", help="the most detections to make (default: 10)")
     add(

@@ -22,6 +22,12 @@ _MOST_PANELS = 4
 _PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
 
 
+def pvalue_relation(result: PPPResult) -> str:
+    if result.is_upper_bound:
+        return f"< {result.pvalue:.2g}"
+    return f"= {result.pvalue:.2g} ± {result.pvalue_error:.1g}"
+
+
 def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style: dict[str, Any]) -> Axes:
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
     xlog, ylog = style.pop("xlog", False), style.pop("ylog", False)
@@ -46,11 +52,7 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
         label = rf"naive $\chi^2_{{{dof}}}$, which would give p = {naive.sf(observed):.2g}"
         ax.plot(curve, naive.pdf(curve), color="0.25", linestyle="--", label=label)
         tallest = max(tallest, naive.pdf(dof))
-    relation = (
-        f"< {result.pvalue:.2g}"
-        if result.is_upper_bound
-        else f"= {result.pvalue:.2g} ± {result.pvalue_error:.1g}"
-    )
+    relation = pvalue_relation(result)
     label = f"observed {result.statistic_name} = {observed:.{2 if is_ratio else 3}f}, p {relation}"
     if in_view:
         ax.axvline(observed, ymax=0.72, color="C3", label=label)

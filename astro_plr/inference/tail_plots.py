@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import stats
 
+from .plots import pvalue_relation
 from .ppp_result import PPPResult
 
 
@@ -30,11 +31,7 @@ def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes
     ax.plot(
         values, stats.chi2(dof).sf(values), color="0.25", linestyle="--", label=rf"naive $\chi^2_{{{dof}}}$"
     )
-    relation = (
-        f"< {result.pvalue:.2g}"
-        if result.is_upper_bound
-        else f"= {result.pvalue:.2g} ± {result.pvalue_error:.1g}"
-    )
+    relation = pvalue_relation(result)
     marker = ">" if result.is_upper_bound else "o"
     ax.plot(
         reached, result.pvalue, marker, color="C3", label=f"observed T = {result.statistic:.2f}, p {relation}"
