@@ -47,8 +47,7 @@ def deliver(result: Any, options: Namespace) -> None:
         _save(result, name, options.overwrite)
         note(f"Wrote {name}")
     if getattr(options, "map", None):
-        with replacing(options.map, options.overwrite) as partial:
-            result.write_map(partial)
+        result.write_map(options.map, overwrite=options.overwrite)
         note(f"Wrote {options.map}")
     if options.plot:
         from ..inference.report import overview

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
@@ -13,6 +12,7 @@ from astropy.table import QTable
 
 from ..core.arrays import Array
 from ..core.errors import InputError
+from ..inference.files import replacing
 from .result import SequenceResult
 
 if TYPE_CHECKING:
@@ -142,10 +142,8 @@ class Detection(SequenceResult):
             }
             image.header.update({f"{key}{axis}": value for key, value in keys.items()})
         table = fits.BinTableHDU(QTable(self.candidates, meta={}), name="candidates")
-        path = Path(path).expanduser()
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
-        fits.HDUList([image, table]).writeto(path, overwrite=True)
+        with replacing(path, overwrite) as partial:
+            fits.HDUList([image, table]).writeto(partial)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The map, with the candidates marked."""
