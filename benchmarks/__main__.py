@@ -1,39 +1,59 @@
-"""Rerun all the timings, or all the statistical validation. Needs the extras [sherpa] and [benchmark].
+"""Rerun all the timings, or all the statistical validation. Needs the extras [sherpa,test,benchmark].
 
-python -m benchmarks speed | validation
+python -m benchmarks speed | validation [BENCHMARK ...]
 """
 
 import argparse
+import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from .tails import COVERAGE
 
 SUITES = {
     "speed": ["speed", "unusual", "modeling", "plr_speed", "tails speed", "search speed", "imaging_speed"],
     "validation": [
-        "agreement",
-        "calibration",
-        "modeling calibration",
-        "plr_validation",
-        f"tails reference {' '.join(COVERAGE)}",
-        "search false-alarms power",
-        "continuum",
         "imaging_calibration",
+        "agreement",
+        "search false-alarms power",
+        f"tails reference {' '.join(COVERAGE)}",
+        "calibration",
         "imaging_depth",
         "imaging_paper",
+        "continuum",
+        "plr_validation",
+        "modeling calibration",
     ],
 }
+
+
+def run(command):
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-m", *f"benchmarks.{command}".split()],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    minutes = (time.perf_counter() - started) / 60
+    print(f"## python -m benchmarks.{command} ({minutes:.1f} minutes)\n{done.stdout}", flush=True)
+    return done.returncode
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
-    failed = []
-    for command in SUITES[parser.parse_args().suite]:
-        print(f"\n## python -m benchmarks.{command}", flush=True)
-        if subprocess.run([sys.executable, "-m", *f"benchmarks.{command}".split()]).returncode:
-            failed.append(command)
+    parser.add_argument("only", nargs="*", help="run only these benchmarks of the suite")
+    options = parser.parse_args()
+    commands = [own for own in SUITES[options.suite] if not options.only or own.split()[0] in options.only]
+    if unknown := set(options.only) - {command.split()[0] for command in commands}:
+        parser.error(f"the suite has no {', '.join(sorted(unknown))}")
+    # Timings must have the machine to themselves.
+    with ThreadPoolExecutor(1 if options.suite == "speed" else os.cpu_count()) as pool:
+        failed = [command for command, code in zip(commands, pool.map(run, commands), strict=True) if code]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

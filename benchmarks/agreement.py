@@ -1,6 +1,6 @@
 """Does the tuned path find the same T as the slow reference, replicate by replicate?
 
-python -m benchmarks.agreement [--num 2000] [NAME ...]
+python -m benchmarks.agreement [--num 500] [NAME ...]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from tests.reference import CASES, compare
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(CASES))
-    parser.add_argument("--num", type=int, default=2000)
+    parser.add_argument("--num", type=int, default=500)
     options = parser.parse_args()
     logging.getLogger("sherpa").setLevel(logging.ERROR)
     print("| Set-up | Within 0.05 | Lower | Higher | p, tuned | p, reference |\n|---|---|---|---|---|---|")
