@@ -16,6 +16,7 @@ class Parameter:
     """One free parameter. ``kind`` is the same for its twin in another instance of its component.
 
     A ``vague`` parameter has a limit that nobody chose, so its limits are not a prior that can be normalised.
+    The user's parameter of this name is this one plus the ``mixed`` shares of others.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Parameter:
     prior: Prior | None = None
     kind: str = ""
     vague: bool = False
+    mixed: tuple[tuple[str, float], ...] = ()
 
     @property
     def prior_description(self) -> str:
@@ -76,6 +78,20 @@ class Parameters(tuple[Parameter, ...]):
 
     def named(self, theta: Array) -> dict[str, float]:
         return {name: float(value) for name, value in zip(self.names, theta, strict=True)}
+
+    def as_given(self, theta: Array) -> Array:
+        """The values of the user's own parameters, along the last axis."""
+        given = theta.copy() if any(parameter.mixed for parameter in self) else theta
+        for column, parameter in enumerate(self):
+            for name, share in parameter.mixed:
+                given[..., column] += share * theta[..., self.names.index(name)]
+        return given
+
+    def from_given(self, given: Array) -> Array:
+        return np.linalg.solve(self.as_given(np.eye(len(self))).T, given)
+
+    def reported(self, theta: Array) -> dict[str, float]:
+        return self.named(self.as_given(theta))
 
     def log_prior(self, theta: Array) -> Array:
         """The unnormalised log prior of each row, for rows within the limits."""

@@ -58,7 +58,7 @@ class Separator:
                 columns = parameters.columns(expression.parameters)
                 own = Parameters(parameters[column] for column in columns)
                 self._known[expression] = (
-                    _separate(expression, own, probes[:, columns])
+                    separate(expression, own, probes[:, columns])
                     if self._probe
                     else [Monomial((), (Factor(expression.parameters, expression),))]
                 )
@@ -156,7 +156,7 @@ def _jointly_linear(component: Component, parameters: Parameters, probes: Array)
     return linear
 
 
-def _separate(component: Component, parameters: Parameters, probes: Array) -> list[Monomial]:
+def separate(component: Component, parameters: Parameters, probes: Array) -> list[Monomial]:
     """Write the component as f0 + Σ a f, where no f depends on any amplitude a."""
     linear = _jointly_linear(component, parameters, probes)
     if not linear:

@@ -79,8 +79,9 @@ class DirectSample:
 
 
 def split_truth(rows: Array, simulator: Simulator) -> tuple[Array, Array]:
+    """The statistic's own rows, and the true values of the user's parameters."""
     width = rows.shape[1] - simulator.draws.shape[1]
-    return rows[:, :width], rows[:, width:]
+    return rows[:, :width], simulator.problem.parameters.as_given(rows[:, width:])
 
 
 def simulate_null(

@@ -59,7 +59,12 @@ def goodness_of_fit(hypotheses: Hypotheses, options: Options) -> PPPResult:
     if size and offsets.size:
         rows[fitted, 0] -= _dependence(rows[fitted, 0], offsets)
     return PPPResult.from_rows(
-        likelihood.name, observed.null_statistic, rows[:, : 2 + size], truth, replicates.record()
+        likelihood.name,
+        observed.null_statistic,
+        rows[:, : 2 + size],
+        truth,
+        model.parameters,
+        replicates.record(),
     )
 
 

@@ -88,7 +88,8 @@ class Simulations:
                 "The PLR cannot be calibrated: the priors exclude all that fits the observed data well."
             )
         rows, truth = simulate_null(self.experiment.null, statistic, observed, _BATCH, options)
-        return PPPResult.from_rows(f"PLR({np.exp(log_zeta):g})", observed, rows, truth, self._record(options))
+        name, fitted = f"PLR({np.exp(log_zeta):g})", self.experiment.alternative.parameters
+        return PPPResult.from_rows(name, observed, rows, truth, fitted, self._record(options))
 
     @single_threaded
     def roc(self, truth: Mapping[Any, float] | Sequence[float], options: Options) -> ROCResult:
@@ -110,7 +111,7 @@ class Simulations:
         # A failed fit counts against the test: as a false alarm under the null, and as a miss otherwise.
         null[np.isinf(null[:, 0])], alternative[np.isinf(alternative[:, 0])] = -np.inf, np.inf
         return ROCResult(
-            truth=self.experiment.alternative.parameters.named(theta),
+            truth=self.experiment.alternative.parameters.reported(theta),
             levels=LEVELS,
             powers=POWERS,
             null_rows=null,
@@ -138,7 +139,7 @@ class Simulations:
                     f"truth must be a dict, or one value for each of {', '.join(parameters.names)}."
                 )
             truth = dict(zip(parameters.names, truth, strict=True))
-        values = parameters.named(self.experiment.best)
+        values = parameters.reported(self.experiment.best)
         for key, value in truth.items():
             if (name := getattr(key, "fullname", key)) not in values:
                 raise InputError(f"truth names {name}, which is not one of {', '.join(values)}.")
@@ -148,4 +149,4 @@ class Simulations:
                 raise InputError(
                     f"The truth of {parameter.name}, {values[parameter.name]:g}, is outside its limits."
                 )
-        return np.array(list(values.values()))
+        return parameters.from_given(np.array(list(values.values())))

@@ -97,7 +97,7 @@ class Analysis:
         return PLRResult(
             log_lr=definition.chain(),
             definition=definition.name,
-            draws=self.chains.draws,
+            draws=self.layout.alternative.parameters.as_given(self.chains.draws),
             tested=definition.tested,
             log_bayes_factor=factor.value,
             log_bayes_factor_error=factor.error,

@@ -74,16 +74,16 @@ class NullDistribution:
         pvalue, error = tail_probability(self.direct.rows[:, 0], observed)
         precise = error <= replicates.options.wanted_precision * pvalue
         tail = self._tail(observed, strongest) if self._is_rare(pvalue) and not precise else None
-        record = replicates.record()
+        record, fitted = replicates.record(), replicates.ratio.layout.alternative.parameters
         if tail is None:
             self.direct.refine(observed)
-            return PPPResult.from_rows(
-                "T", observed, *split_truth(self.direct.rows, replicates.simulator), record
-            )
-        record["diagnostics"] = record["diagnostics"] | tail.diagnostics
-        record["settings"]["tail_threshold"] = tail.threshold
+            rows, weights = self.direct.rows, None
+        else:
+            record["diagnostics"] = record["diagnostics"] | tail.diagnostics
+            record["settings"]["tail_threshold"] = tail.threshold
+            rows, weights = tail.rows, tail.weights
         return PPPResult.from_rows(
-            "T", observed, *split_truth(tail.rows, replicates.simulator), record, tail.weights
+            "T", observed, *split_truth(rows, replicates.simulator), fitted, record, weights
         )
 
     def threshold(self, alpha: float) -> float | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.parameters import Parameters
 from .explanations import explain_pvalue
 from .pvalues import sigma_of, tail_probability
 from .two_fits import TwoFitResult
@@ -54,10 +55,11 @@ class PPPResult(TwoFitResult):
         observed: float,
         rows: Array,
         truth: Array,
+        fitted: Parameters,
         record: Mapping[str, Any],
         weights: Array | None = None,
     ) -> "PPPResult":
-        """Each replicate's row holds its statistic, the null's minimum and the alternative's parameters."""
+        """Each replicate's row holds its statistic, the null's minimum and the alternative's ``fitted`` parameters."""
         return cls(
             statistic_name=name,
             statistic=observed,
@@ -65,7 +67,7 @@ class PPPResult(TwoFitResult):
             weights=weights,
             null_draws=truth,
             replicate_null_statistics=rows[:, 1],
-            replicate_alt_fits=rows[:, 2:],
+            replicate_alt_fits=fitted.as_given(rows[:, 2:]),
             **record,
         )
 

@@ -61,9 +61,9 @@ class Replicates:
             "alt_statistic": observed.alternative_statistic,
             "null_fit": {
                 labels.get(name, name): value
-                for name, value in null.parameters.named(observed.null_theta).items()
+                for name, value in null.parameters.reported(observed.null_theta).items()
             },
-            "alt_fit": alternative.parameters.named(observed.alternative_theta),
+            "alt_fit": alternative.parameters.reported(observed.alternative_theta),
             "null_model": null.name,
             "alt_model": alternative.name,
             "fit_statistic": self.hypotheses.likelihood.name,

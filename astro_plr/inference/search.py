@@ -219,7 +219,7 @@ def search_for_lines(
     rows, values = search.rows(found, final), search.first.direct.rows[:, 0]
     record: dict[str, Any] = replicates.record() | {
         "alt_model": final.name,
-        "alt_fit": _values(final),
+        "alt_fit": final.parameters.reported(final.parameters.values),
         "alt_statistic": minimum_at(final, search.likelihood, final.parameters.values),
         "curves": fitted_curves(hypotheses, search._mean(first.null), search._mean(final)),
     }

@@ -44,9 +44,8 @@ def fit_counts(model: Model, data: tuple[Any, ...], weights: Any, keywords: dict
     hypotheses = build_hypotheses(None, model, [dataset], whole_counts=False, **of_models)
     fitted, likelihood = hypotheses.alternative, hypotheses.likelihood
     theta, covariance = posterior_mode(fitted, likelihood)
-    return Outcome(
-        fitted.parameters.named(theta), covariance, {"cstat": minimum_at(fitted, likelihood, theta)}
-    )
+    parameters, info = fitted.parameters, {"cstat": minimum_at(fitted, likelihood, theta)}
+    return Outcome(parameters.reported(theta), parameters.as_given(parameters.as_given(covariance).T), info)
 
 
 @single_threaded
@@ -59,7 +58,7 @@ def fit_and_test(
     replicates = Replicates(*prepare(null, model, data, keywords))
     analysis = Analysis(replicates)
     result = analysis.result() if test == "plr" else calibrate(replicates)
-    draws = analysis.chains.flat
+    draws = analysis.layout.alternative.parameters.as_given(analysis.chains.flat)
     covariance = np.atleast_2d(np.cov(draws, rowvar=False))
     return Outcome(
         dict(result.alt_fit), covariance, {test: result}, dict(zip(result.alt_fit, draws.T, strict=True))

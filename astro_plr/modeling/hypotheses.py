@@ -17,6 +17,7 @@ from ..core.parameters import Parameters
 from ..core.problem import Hypotheses
 from ..core.spectrum import Sightline, Spectrum
 from ..core.statistics import ChiSquare, Poisson
+from ..fitting.basis import with_distinct_terms
 from ..fitting.reduction import with_estimated_scale, without_idle_parameters
 from .data import Dataset
 from .expressions import Translator, name_of
@@ -70,11 +71,10 @@ def build_hypotheses(
     reduced = full if null is None else without_idle_parameters(translate(nulls, described[0]))
     labels = {names[slot]: label for slot, (label, _) in free[0].items()}
     axes = _axes(measurements, translators)
-    hypotheses = Hypotheses(
-        reduced, full, likelihood, axes, labels, _spectrum(measurements, reduced, full, axes)
-    )
+    spectrum = _spectrum(measurements, reduced, full, axes)
+    hypotheses = with_distinct_terms(Hypotheses(reduced, full, likelihood, axes, labels, spectrum))
     return (
-        replace(hypotheses, likelihood=with_estimated_scale(reduced, likelihood))
+        replace(hypotheses, likelihood=with_estimated_scale(hypotheses.null, likelihood))
         if unknown_scale
         else hypotheses
     )

@@ -20,6 +20,7 @@ from sherpa.utils.logging import SherpaVerbosity
 from ..core.errors import InputError
 from ..core.noise import check_size
 from ..core.problem import Hypotheses
+from ..fitting.basis import with_distinct_terms
 from . import private
 from .bins import Bins, data_axes
 from .expressions import RESPONSES, Translator, contains
@@ -146,7 +147,7 @@ def _assemble(
         starts = accumulate((bins.size for bins in all_bins), initial=0)
         own = zip(compress(all_bins, is_source), *(by_id.values() for by_id in sources), strict=True)
         spectrum = spectrum_of(translator, marked[0], list(own), list(compress(starts, is_source)), axes)
-    return Hypotheses(null, alternative, likelihood, axes, spectrum=spectrum)
+    return with_distinct_terms(Hypotheses(null, alternative, likelihood, axes, spectrum=spectrum))
 
 
 def _data_ids(
