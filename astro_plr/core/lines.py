@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from .arrays import Array
+from .arrays import Array, Indices
 from .model import Component, Model, Path
 from .parameters import Parameter, Parameters
 from .spectrum import Sightline, Spectrum
@@ -36,8 +37,29 @@ class WidthLaw:
         return (positions / self.pivot) ** self.index
 
 
+def ragged_ranges(first: Indices, counts: Indices) -> tuple[Indices, Indices]:
+    """Ranges of indices laid end to end: the range that each entry belongs to, and the entry."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (first + counts - np.cumsum(counts))[owners]
+
+
+class LineProfiles(Protocol):
+    """Lines of unit amplitude on a grid, which ``response`` folds. ``centres`` are places that tell them apart."""
+
+    @property
+    def centres(self) -> Array: ...
+
+    @property
+    def response(self) -> sparse.csr_array: ...
+
+    def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
+        """A row for each line, and with ``derivatives`` two more blocks of rows: in the position and in the width."""
+
+    def one(self, flux: float, position: float, width: float) -> Array: ...
+
+
 class Profiles:
-    """Lines of unit flux on one sightline's cells."""
+    """Gaussian lines of unit flux on one sightline's cells."""
 
     def __init__(self, sightline: Sightline, law: WidthLaw) -> None:
         self.sightline, self._law = sightline, law
@@ -47,14 +69,12 @@ class Profiles:
         self.centres, self._widths = (self._low + self._high) / 2, self._high - self._low
 
     def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
-        """A row for each line, and with ``derivatives`` two more blocks of rows: in the position and in the width."""
         least = _LEAST_SIGMA_IN_CELLS * np.interp(positions, self.centres, self._widths)
         per_width = SIGMA_PER_FWHM * self._law.factors(positions)
         sigmas = np.maximum(per_width * widths, least)
         first = np.searchsorted(self._high, positions - _REACH_IN_SIGMA * sigmas)
         counts = np.maximum(np.searchsorted(self._low, positions + _REACH_IN_SIGMA * sigmas) - first, 0)
-        line = np.repeat(np.arange(len(counts)), counts)
-        cells = np.arange(len(line)) + (first + counts - np.cumsum(counts))[line]
+        line, cells = ragged_ranges(first, counts)
         below, above = ((edge[cells] - positions[line]) / sigmas[line] for edge in (self._low, self._high))
         blocks = [ndtr(above) - ndtr(below)]
         if derivatives:
@@ -78,14 +98,14 @@ class Profiles:
 class FreeLine:
     """A component's function of the flux, the position and, unless it is fixed, the width."""
 
-    profiles: Profiles
+    profiles: LineProfiles
     width: float | None
 
     def __call__(self, values: Array) -> Array:
         return self.profiles.one(values[0], values[1], values[2] if self.width is None else self.width)
 
     def folded(self, points: Array, derivatives: bool) -> sparse.csr_array:
-        """The data set's bins for each point: blocks of rows as in `Profiles`, for the free parameters."""
+        """The data set's bins for each point: blocks of rows as in `LineProfiles`, for the free parameters."""
         widths = points[:, 1] if self.width is None else np.full(len(points), self.width)
         rows = self.profiles(points[:, 0], widths, derivatives)[
             : len(points) * (1 + derivatives * points.shape[1])

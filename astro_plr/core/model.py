@@ -75,13 +75,25 @@ class Product:
 Expression = Component | Sum | Product
 
 
+def components(expression: Expression) -> list[Component]:
+    if isinstance(expression, Component):
+        return [expression]
+    return [own for part in expression.parts for own in components(part)]
+
+
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A linear map, row by row, from the grid on which components are evaluated to data bins."""
+    """A linear map, row by row, from the grid on which components are evaluated to data bins.
+
+    ``gain`` is a factor on each bin without which the map is the same everywhere, as a convolution is.
+    ``points`` are the grid's coordinates, if it is one-dimensional and components are sampled there.
+    """
 
     apply: Callable[[Array], Array]
     grid_size: int
     source: sparse.csr_array | None = None
+    gain: Array | float = 1.0
+    points: Array = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def from_matrix(cls, matrix: sparse.sparray) -> "Fold":

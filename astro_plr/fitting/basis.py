@@ -1,13 +1,12 @@
 """An orthogonal basis for linear terms that are nearly alike, as a polynomial's are on a narrow band."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..core.arrays import Array, row_norm
 from ..core.errors import InputError
-from ..core.model import Component, Expression, Model
+from ..core.model import Component, Expression, Model, components
 from ..core.parameters import Parameter, Parameters
 from ..core.problem import Hypotheses
 from .separation import separate
@@ -38,14 +37,6 @@ def with_distinct_terms(hypotheses: Hypotheses) -> Hypotheses:
     return replace(hypotheses, null=null, alternative=alternative, spectrum=spectrum)
 
 
-def _components(expression: Expression) -> Iterator[Component]:
-    if isinstance(expression, Component):
-        yield expression
-    else:
-        for part in expression.parts:
-            yield from _components(part)
-
-
 def _is_unbounded(parameter: Parameter) -> bool:
     return parameter.lower == -np.inf and parameter.upper == np.inf and parameter.prior is None
 
@@ -72,7 +63,7 @@ class _Basis:
 
     @staticmethod
     def _groups(model: Model) -> list[Names]:
-        return list(dict.fromkeys(own.parameters for path in model.paths for own in _components(path.source)))
+        return list(dict.fromkeys(own.parameters for path in model.paths for own in components(path.source)))
 
     def _linear_terms(self, component: Component) -> Array | None:
         """A row for each parameter and one for what is constant. None unless that is all of the component."""
@@ -93,7 +84,7 @@ class _Basis:
         users = [
             (path, own)
             for path in model.paths
-            for own in _components(path.source)
+            for own in components(path.source)
             if not set(names).isdisjoint(own.parameters)
         ]
         if any(own.parameters != names for _, own in users):

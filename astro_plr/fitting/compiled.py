@@ -178,7 +178,8 @@ class _Builder:
             ):
                 places, limits = [names.index(name) for name in positions], [edges[name] for name in names]
                 tabulate = partial(table, (shift, path.fold, term.factors), measure=row_norm)
-                if stamp := stamp_if_exact(folded(exact), shift, places, limits, tabulate, tolerance):
+                gain = np.broadcast_to(path.fold.gain, len(weights))
+                if stamp := stamp_if_exact(folded(exact), gain, shift, places, limits, tabulate, tolerance):
                     return stamp
         if tabulation.suits(names, 2):
             key = (path.fold, term.factors)

@@ -12,6 +12,7 @@ from ..core.problem import Hypotheses
 from .anchors import find_anchors
 from .compiled import compile_model
 from .local import covariance, fit_observed, information
+from .profiles import with_sampled_line
 from .scan import Scan
 from .separation import Separator
 from .structure import Prober, Structure, switched_off
@@ -107,11 +108,15 @@ class Layout:
         parameters, self.scans = list(self.alternative.parameters), []
         for feature in self.structure.features:
             templates = Templates(self.alternative, feature, self.reference, mean, self.inverse_errors)
+            if sampled := with_sampled_line(templates, self._axes):
+                self.alternative, feature = sampled
+                templates = templates.of(feature, self.alternative)
             self.scans.append(scan := Scan(templates, continuum, self._axes, self.likelihood.statistic))
             for column, parameter in zip(feature.searched, scan.grid.parameters, strict=True):
                 parameters[column] = parameter
                 self.reference[column] = self.anchors[:, column] = parameter.value
         self.alternative = replace(self.alternative, parameters=Parameters(parameters))
+        self.structure = replace(self.structure, features=tuple(scan.feature for scan in self.scans))
 
 
 def _check_start(model: Model) -> None:

@@ -101,12 +101,13 @@ class LineBank(MatrixBank):
 
     def _positions(self, probes: Array, width: float) -> Array:
         """Spaced by the rate at which a template turns as it moves (Owen 1996, Phys. Rev. D 53, 6749)."""
-        rates, powers = [], []
+        rates, powers, overlaps = [], [], []
         for points in self._pieces(self._points(probes, width)):
             rows = self._templates(points, True)
             value, slope = rows[: len(points)], rows[len(points) : 2 * len(points)]
             powers.append(power := _row_dots(value, value))
             power = np.maximum(power, 1e-150)
+            overlaps += [_row_dots(value[:-1], value[1:]) / np.sqrt(power[:-1] * power[1:]), np.zeros(1)]
             rates.append(
                 np.sqrt(np.abs(_row_dots(slope, slope) / power - (_row_dots(value, slope) / power) ** 2))
             )
@@ -114,6 +115,10 @@ class LineBank(MatrixBank):
             raise InputError("No line in the range of the search would show in the noticed bins.")
         # Where only its far wing is seen, as in a gap, a template does not turn at all.
         rate = np.concatenate(rates)
-        turns = np.diff(probes) * np.maximum(rate[:-1], rate[1:]) / np.sqrt(2 * self._mismatch)
+        turns = np.diff(probes) * np.maximum(rate[:-1], rate[1:])
+        # A line narrower than a cell turns in a jerk, whose rate would overstate the whole angle.
+        cosines = np.clip(np.concatenate(overlaps)[:-1], 0, 1)
+        turns = np.where(cosines > 0.5, np.minimum(turns, 1.2 * np.arccos(cosines)), turns)
+        turns /= np.sqrt(2 * self._mismatch)
         distance = np.concatenate([[0], np.cumsum(np.clip(turns, 1e-3, 8))])
         return np.interp(np.linspace(0, distance[-1], int(distance[-1]) + 2), distance, probes)

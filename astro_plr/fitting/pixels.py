@@ -13,11 +13,15 @@ from ..core.model import Axis
 
 @dataclass(frozen=True)
 class Pixels:
-    """Bins that lie on a regular lattice, which they need not fill."""
+    """Bins that lie on a regular lattice, which they need not fill.
+
+    With ``periods``, what leaves the lattice on one side comes back on the other after that many pixels.
+    """
 
     axes: Sequence[Axis]
     index: tuple[Indices, ...]
     shape: tuple[int, ...]
+    periods: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, axes: Sequence[Axis]) -> "Pixels | None":
@@ -40,7 +44,8 @@ class Pixels:
         flat = np.zeros((len(places), len(offsets)), np.intp)
         for axis, size in enumerate(self.shape):
             flat *= size + 2
-            flat += np.clip(places[:, axis, None] + offsets[:, axis] + 1, 0, size + 1)
+            index = places[:, axis, None] + offsets[:, axis]
+            flat += np.clip((index % self.periods[axis] if self.periods else index) + 1, 0, size + 1)
         return self._bins[flat]
 
     @cached_property
@@ -71,3 +76,9 @@ class Shift:
     pixels: Pixels
     positions: list[int]
     anchor: Indices
+
+    def offsets(self, axis: int, bins: Indices, places: Indices) -> Indices:
+        """How far the bins lie from the places along one axis, as they would be seen from the anchor."""
+        pixels, anchor = self.pixels, self.anchor[axis]
+        offsets = pixels.index[axis].take(bins, mode="clip") - places
+        return (offsets + anchor) % pixels.periods[axis] - anchor if pixels.periods else offsets

@@ -1,13 +1,14 @@
 """Templates that are shifted copies of each other, as a source's are across an image."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
-from ..core.arrays import Array, Indices, Mask, joined
+from ..core.arrays import Array, Indices, Mask, joined, row_norm
 from ..core.model import Axis
 from ..core.parameters import Parameter, Parameters
 from .bank import Windows, sign_if_one_signed
@@ -61,7 +62,26 @@ def find_shift(
     places = np.column_stack(pixels.index)
     inside = _allowed(pixels.coordinates(places), [parameters[index] for index in positions])
     clearance = ndimage.distance_transform_edt(np.pad(noticed, 1))[tuple(places.T + 1)]
-    return Shift(pixels, positions, places[np.argmax(clearance * inside)]) if inside.any() else None
+    if not inside.any():
+        return None
+    clearest = places[clearance * inside == (clearance * inside).max()]
+    return _with_periods(Shift(pixels, positions, clearest[len(clearest) // 2]), templates, point)
+
+
+def _with_periods(shift: Shift, templates: Templates, point: Array) -> Shift:
+    """A convolution by Fourier transforms wraps round unless it is padded, and Sherpa's is not."""
+    pixels, origin = shift.pixels, np.array([shift.pixels.shape]) // 8
+    here, there = (
+        templates(varied(point, shift.positions, pixels.coordinates(place)))[0, 0] * templates.errors
+        for place in (shift.anchor[None], origin)
+    )
+    wrapping = replace(pixels, periods=tuple(fft.next_fast_len(size, real=True) for size in pixels.shape))
+    offsets = np.column_stack(pixels.index) - shift.anchor
+    plain, wrapped = (
+        row_norm(np.bincount(own.bins_at(origin, offsets)[0], here, len(here) + 1)[:-1] - there)
+        for own in (pixels, wrapping)
+    )
+    return replace(shift, pixels=wrapping) if wrapped < 0.5 * plain > 1e-5 * row_norm(here) else shift
 
 
 def _allowed(coordinates: Array, parameters: Sequence[Parameter]) -> Mask:
@@ -173,7 +193,10 @@ class ShiftBank:
             corner = offsets.min(0, initial=0) - reach
             touched = np.zeros(offsets.max(0, initial=0) + reach + 1 - corner, bool)
             touched[tuple((offsets - corner).T)] = True
-            outlines.append(np.argwhere(ndimage.maximum_filter(touched, 2 * reach + 1)) + corner)
+            outline = np.argwhere(ndimage.maximum_filter(touched, 2 * reach + 1)) + corner
+            # A window that wraps round must not meet itself.
+            periods = self._pixels.periods
+            outlines.append(np.unique(outline % periods, axis=0) if periods else outline)
         return _ShiftedWindows(self._pixels, places, levels, outlines)
 
 

@@ -59,10 +59,16 @@ class Templates:
 
         A model that raises is invisible too, unless ``strict``.
         """
-        theta = varied(self.theta, list(self.feature.searched), points)
+        theta = self.at(points)
         if not self.feature.switches:
             return self.change(theta, strict)[:, None]
         return np.stack([self.secant(theta, switch, strict)[0] for switch in self.feature.switches], axis=1)
+
+    def at(self, points: Array) -> Array:
+        return varied(self.theta, list(self.feature.searched), points)
+
+    def of(self, feature: Feature, model: Model | None = None) -> "Templates":
+        return Templates(model or self.model, feature, self.theta, self.mean, self.inverse_errors)
 
     def change(self, theta: Array, strict: bool = False) -> Array:
         with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from operator import matmul
 
 import numpy as np
 from scipy import fft, linalg, sparse
@@ -13,6 +14,7 @@ from ..core.noise import Counts, Gaussian, Noise, check_counts, check_finite
 from .data import Dataset
 
 _NODES_PER_BIN = 5
+_MOST_MATRIX_VALUES = 30_000_000
 
 
 class Measurement:
@@ -21,35 +23,42 @@ class Measurement:
     def __init__(self, data: Dataset) -> None:
         self.data, self._kept = data, np.flatnonzero(~data.masked)
         self.grid = self.places = [own.ravel() for own in data.coordinates]
-        self._steps: list[Callable[[Array], Array]] = []
+        steps, gain = list[Fold](), np.ones(len(self.places[0]))
         if data.edges is not None:
             nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_BIN)
             self.grid = [(data.edges[:-1, None] + np.diff(data.edges)[:, None] * (nodes + 1) / 2).ravel()]
-            self._steps.append(lambda rows: rows.reshape(len(rows), -1, _NODES_PER_BIN) @ (weights / 2))
+            steps.append(Fold.from_matrix(sparse.kron(sparse.eye_array(len(gain)), weights[:, None] / 2)))
         if data.kernel is not None:
-            self._steps.append(_convolution(np.asarray(data.kernel, float), data.coordinates[0].shape))
+            steps.append(_convolution(np.asarray(data.kernel, float), data.coordinates[0].shape))
+            gain *= steps[-1].gain
         if data.response is not None:
             response = sparse.csr_array(data.response, dtype=float)[self._kept]
             check_finite(response.data, "The response")
-            self._steps.append(Fold.from_matrix(response.T).apply)
+            steps.append(Fold.from_matrix(response.T))
             self.places = [
                 abs(response) @ own / np.maximum(abs(response).sum(1), 1e-300) for own in self.places
             ]
         else:
             self.places = [own[self._kept] for own in self.places]
-            if self._steps:
-                self._steps.append(lambda rows: rows[:, self._kept])
-            else:
+            if not steps:
                 self.grid = self.places
+            elif data.masked.any():
+                chosen = sparse.eye_array(len(gain), format="csc")[:, self._kept]
+                steps.append(Fold(lambda rows: rows[:, self._kept], len(gain), sparse.csr_array(chosen)))
         for own in self.grid:
             check_finite(own, "A coordinate")
-        self._whiten = (
-            None if data.covariance is None else _whitening(data.covariance[np.ix_(self._kept, self._kept)])
-        )
-        self._steps += [self._whiten] if self._whiten else []
-        self.size = len(self._kept)
+        self.size, self._whiten = len(self._kept), None
+        if data.covariance is not None:
+            self._whiten = _whitening(data.covariance[np.ix_(self._kept, self._kept)])
+            steps.append(Fold(self._whiten, self.size))
+        matrices = [step.source for step in steps if step.source is not None]
+        identity = sparse.eye_array(len(self.grid[0]), format="csr")
         self.fold = Fold(
-            lambda rows: reduce(lambda own, step: step(own), self._steps, rows), len(self.grid[0])
+            lambda rows: reduce(lambda own, step: step.apply(own), steps, rows),
+            len(self.grid[0]),
+            reduce(matmul, matrices, identity) if len(matrices) == len(steps) else None,
+            gain[self._kept] if data.response is None else 1.0,
+            self.grid[0] if len(self.grid) == 1 else np.empty(0),
         )
 
     def noise(self, unknown_scale: bool = False, whole_counts: bool = True) -> Noise:
@@ -69,7 +78,7 @@ class Measurement:
         return Counts(values)
 
 
-def _convolution(kernel: Array, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+def _convolution(kernel: Array, shape: tuple[int, ...]) -> Fold:
     if kernel.ndim != len(shape) or not all(size % 2 for size in kernel.shape) or not kernel.sum() > 0:
         raise InputError(
             f"The kernel needs {len(shape)} axes of odd length and a positive sum; its shape is {kernel.shape}."
@@ -87,8 +96,11 @@ def _convolution(kernel: Array, shape: tuple[int, ...]) -> Callable[[Array], Arr
         return fft.irfftn(product, sizes, overwrite_x=True)[inside].reshape(len(rows), -1)
 
     # Dividing by the kernel's share on the grid keeps a flat continuum flat at the edges.
-    share = convolve(np.ones((1, *shape)))
-    return lambda rows: convolve(rows) / share
+    gain, matrix = 1 / convolve(np.ones((1, *shape)))[0], None
+    if kernel.ndim == 1 and len(kernel) <= min(len(gain), _MOST_MATRIX_VALUES // len(gain)):
+        offsets = np.arange(len(kernel)) - len(kernel) // 2
+        matrix = sparse.csr_array(sparse.diags_array(kernel, offsets=offsets, shape=2 * shape) * gain)
+    return Fold(lambda rows: convolve(rows) * gain, len(gain), matrix, gain)
 
 
 def _whitening(covariance: Array) -> Callable[[Array], Array]:

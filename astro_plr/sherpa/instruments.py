@@ -1,7 +1,7 @@
 """Responses, PSFs and grouping as linear maps from a model's grid to the fitted bins."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,7 +33,8 @@ class Stage:
     @cached_property
     def fold(self) -> Fold:
         if callable(self.way):
-            return Fold.from_matrix(self.way())
+            fold = Fold.from_matrix(self.way())
+            return replace(fold, points=np.asarray(self.grid[0], float)) if len(self.grid) == 1 else fold
         function, outer = self.way
         return Fold(lambda rows: outer.fold.apply(np.array([function(row) for row in rows])), self.size)
 

@@ -8,7 +8,7 @@ from sherpa import models
 from sherpa.astro.data import DataPHA
 
 from ..core.arrays import Array
-from ..core.model import Axis, Component, Expression, Model
+from ..core.model import Axis, Expression, Model, components
 from ..core.spectrum import Sightline, Spectrum
 from .expressions import Translator
 
@@ -27,9 +27,7 @@ class Marker(models.ArithmeticModel):
 
 
 def _holds_marker(expression: Expression) -> bool:
-    if isinstance(expression, Component):
-        return expression.name == _NAME
-    return any(map(_holds_marker, expression.parts))
+    return any(component.name == _NAME for component in components(expression))
 
 
 def spectrum_of(
