@@ -33,6 +33,11 @@ class Likelihood:
     def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
         return joined([simulate(part, own, rng) for part, own in self.split(mean)], axis=-1)
 
+    def typical(self, mean: Array) -> Array:
+        """The average of some data sets simulated from one prediction: always the same, and nearly free of noise."""
+        rng = np.random.default_rng(0)
+        return np.mean([self.simulate(np.tile(mean, (8, 1)), rng).mean(0) for _ in range(16)], axis=0)[None]
+
     def log_likelihood(self, mean: Array) -> Array:
         return np.sum([part.log_likelihood(own) for part, own in self.split(mean)], axis=0)
 

@@ -1,43 +1,105 @@
 """Starting points for an alternative that does not contain the null."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.likelihood import Likelihood
 from ..core.model import Axis
 from .compiled import CompiledModel
-from .optimiser import Optimiser
+from .local import orthonormal
+from .optimiser import Fits, Optimiser
+from .scan import Peaks, signed_root
+from .steps import newton_step, shared_quadratic_form
 
-_MOST_ANCHORS = 16
 _PLAUSIBLE_WITHIN = 30.0
+_HALVINGS, _LEAST_OVERLAP = 3, 0.985
 
 
-def find_anchors(
-    model: CompiledModel, likelihood: Likelihood, theta: Array, reach: Array, axes: Sequence[Axis]
-) -> Array:
-    """Points along each shape parameter's profile that a replicate's best fit might be near, best first.
+@dataclass(frozen=True)
+class Profiler:
+    """Fits of one data set with one parameter held, for each that the model is not linear in."""
 
-    A well-measured parameter adds none. The break of a broken power law adds one in each part of the band.
+    model: CompiledModel
+    likelihood: Likelihood
+    data: Array
+    axes: Sequence[Axis]
+
+    def along_each(self, theta: Array) -> tuple[Fits, Indices]:
+        """The fits, and the column that each holds. The first holds none."""
+        starts, held = [theta], [-1]
+        for column in np.flatnonzero(np.isfinite(self.model.lengths) & (self.model.lengths > 0)).tolist():
+            parameter = self.model.parameters[column]
+            values = [theta[column] * factor for factor in (0.1, 0.3, 3, 10)]
+            values += [value for axis in self.axes for value in np.linspace(axis.lower, axis.upper, 14)[1:-1]]
+            if parameter.upper - parameter.lower < 1e3 * self.model.lengths[column]:
+                values += list(np.linspace(parameter.lower, parameter.upper, 8))
+            for value in np.unique(values):
+                if parameter.lower <= value <= parameter.upper:
+                    starts.append(np.where(np.arange(len(theta)) == column, value, theta))
+                    held.append(column)
+        return self.fit(np.array(starts), np.array(held)), np.array(held)
+
+    def reach(self, held: Indices) -> Array:
+        return np.where(np.arange(len(self.model.lengths)) == held[:, None], 0, 3 * self.model.lengths)
+
+    def fit(self, starts: Array, held: Indices) -> Fits:
+        optimiser = Optimiser(self.model, self.likelihood.statistic, tolerance=0.02, iterations=40)
+        owners, reach = np.zeros(len(starts), np.intp), self.reach(held)
+        scaled = optimiser.minimise(self.data, starts, np.where(np.isinf(reach), np.inf, 0), owners)
+        return optimiser.minimise(self.data, scaled.theta, reach, owners)
+
+
+class Anchors:
+    """Points that a replicate's best fit might be near, each with the model's tangent plane.
+
+    They lie along each parameter's profile on the data that the null expects, as closely as those planes turn. So a
+    well-measured parameter adds none, and the break of a broken power law adds a row of them across the band.
     """
-    starts, reaches = [theta], [reach]
-    for column in np.flatnonzero(np.isfinite(model.lengths) & (reach > 0)):
-        parameter = model.parameters[column]
-        values = [theta[column] * factor for factor in (0.1, 0.3, 3, 10)]
-        values += [value for axis in axes for value in np.linspace(axis.lower, axis.upper, 14)[1:-1]]
-        if parameter.upper - parameter.lower < 1e3 * model.lengths[column]:
-            values += list(np.linspace(parameter.lower, parameter.upper, 8)[1:-1])
-        for value in values:
-            if parameter.lower <= value <= parameter.upper:
-                starts.append(np.where(np.arange(len(theta)) == column, value, theta))
-                reaches.append(np.where(np.arange(len(theta)) == column, 0, reach))
-    optimiser = Optimiser(model, likelihood.statistic, tolerance=0.02, iterations=40)
-    owners, limits = np.zeros(len(starts), np.intp), np.array(reaches)
-    scaled = optimiser.minimise(
-        likelihood.observed, np.array(starts), np.where(np.isinf(limits), np.inf, 0), owners
-    )
-    fits = optimiser.minimise(likelihood.observed, scaled.theta, limits, owners)
-    order = np.argsort(fits.value, kind="stable")
-    order = order[fits.value[order] <= fits.value[order[0]] + _PLAUSIBLE_WITHIN]
-    return fits.theta[order[np.unique(np.linspace(0, len(order) - 1, _MOST_ANCHORS).astype(int))]]
+
+    def __init__(self, profiler: Profiler, start: Array, inverse_errors: Array) -> None:
+        self._statistic, self._limits = profiler.likelihood.statistic, profiler.model.parameters
+        fits, held = profiler.along_each(profiler.fit(start[None], np.array([-1])).theta[0])
+        worst = fits.value.min() + _PLAUSIBLE_WITHIN
+        points, held = fits.theta[fits.value <= worst], held[fits.value <= worst]
+        for halving in range(_HALVINGS + 1):
+            order = np.lexsort((points[np.arange(len(held)), held], held))
+            points, held = points[order], held[order]
+            means, jacobians = profiler.model.linearise(points)
+            reach = profiler.reach(held)
+            planes = [orthonormal(own) for own in jacobians * (reach > 0)[..., None] * inverse_errors]
+            adjacent = np.flatnonzero(held[:-1] == held[1:])
+            gaps = [i for i in adjacent if _overlap(planes[i], planes[i + 1]) < _LEAST_OVERLAP]
+            if halving == _HALVINGS or not gaps:
+                break
+            fits = profiler.fit((points[gaps] + points[np.add(gaps, 1)]) / 2, held[gaps])
+            points = np.concatenate([points, fits.theta[fits.value <= worst]])
+            held = np.concatenate([held, held[gaps][fits.value <= worst]])
+        self.points, self._means, self._jacobians, self._reach = points, means, jacobians, reach
+        self._adjacent = adjacent
+
+    def peaks(self, data: Array, level: Array) -> Peaks:
+        """Where one step on the tangent plane gets further below ``level`` than it does from the neighbours."""
+        heights, steps = np.empty((len(data), len(self.points))), np.empty((len(data), *self.points.shape))
+        for index, point in enumerate(self.points):
+            mean, reach = np.tile(self._means[index], (len(data), 1)), self._reach[index]
+            score, weights = self._statistic.derivatives(data, mean, expected=True)
+            steps[:, index], gain = newton_step(
+                *shared_quadratic_form(self._jacobians[index], score, weights),
+                np.maximum(self._limits.lower - point, -reach),
+                np.minimum(self._limits.upper - point, reach),
+            )
+            heights[:, index] = signed_root(level - self._statistic.value(data, mean) + gain)
+        highest, left, right = np.ones(heights.shape, bool), self._adjacent, self._adjacent + 1
+        highest[:, left] &= ~(heights[:, left] < heights[:, right])
+        highest[:, right] &= ~(heights[:, right] <= heights[:, left])
+        owner, point = np.nonzero(highest)
+        peaks = Peaks(owner, point, heights[owner, point], steps[owner, point])
+        return peaks[np.lexsort((-peaks.height, owner))]
+
+
+def _overlap(one: Array, other: Array) -> float:
+    """The cosine of the widest angle between two planes, given by orthonormal rows."""
+    return float(np.linalg.svd(one @ other.T, compute_uv=False).min(initial=1))

@@ -9,9 +9,9 @@ from ..core.errors import ModelError
 from ..core.model import Model
 from ..core.parameters import Parameters
 from ..core.problem import Hypotheses
-from .anchors import find_anchors
+from .anchors import Anchors, Profiler
 from .compiled import compile_model
-from .local import covariance, fit_observed, information
+from .local import covariance, fit_observed, information, orthonormal
 from .profiles import with_sampled_line
 from .scan import Scan
 from .separation import Separator
@@ -39,7 +39,7 @@ class Layout:
             prober = Prober(self.null, self.alternative, self.centre, self.inverse_errors, self._axes)
             self.structure = prober.structure()
             self.reference = switched_off(prober.theta, self.structure.switches)
-        self.anchors: Array = self.reference[None]
+        self.anchors: Anchors | None = None
         if self.structure.shared is None:
             self._fit_base()
             self._build_scans(self._base_model(), self.reference)
@@ -98,13 +98,16 @@ class Layout:
         for _ in range(2):
             theta = fit_observed(model, self.likelihood, theta, separator)
             exact = compile_model(model, separator, theta[None])
-            self.anchors = find_anchors(exact, self.likelihood, theta, 3 * exact.lengths, self._axes)
-            theta = self.anchors[0]
+            profiler = Profiler(exact, self.likelihood, self.likelihood.observed, self._axes)
+            fits, _ = profiler.along_each(theta)
+            theta = fits.theta[fits.value.argmin()]
         self.reference = theta.copy()
+        expected = self.likelihood.typical(self.null.predict(self.centre[None]))
+        self.anchors = Anchors(replace(profiler, data=expected), theta, self.inverse_errors)
 
     def _build_scans(self, base: Model, theta: Array) -> None:
         jacobian = compile_model(base, Separator(), theta[None]).linearise(theta[None])[1][0]
-        continuum, mean = _orthonormal(jacobian * self.inverse_errors), base.predict(theta[None])[0]
+        continuum, mean = orthonormal(jacobian * self.inverse_errors), base.predict(theta[None])[0]
         parameters, self.scans = list(self.alternative.parameters), []
         for feature in self.structure.features:
             templates = Templates(self.alternative, feature, self.reference, mean, self.inverse_errors)
@@ -114,7 +117,7 @@ class Layout:
             self.scans.append(scan := Scan(templates, continuum, self._axes, self.likelihood.statistic))
             for column, parameter in zip(feature.searched, scan.grid.parameters, strict=True):
                 parameters[column] = parameter
-                self.reference[column] = self.anchors[:, column] = parameter.value
+                self.reference[column] = parameter.value
         self.alternative = replace(self.alternative, parameters=Parameters(parameters))
         self.structure = replace(self.structure, features=tuple(scan.feature for scan in self.scans))
 
@@ -126,12 +129,3 @@ def _check_start(model: Model) -> None:
         raise ModelError(
             f"The model {model.name} gives NaN or infinite values at its current parameter values."
         )
-
-
-def _orthonormal(rows: Array) -> Array:
-    norms = row_norm(rows)
-    rows = rows[norms > 0] / norms[norms > 0, None]
-    if not len(rows):
-        return rows
-    _, strengths, basis = np.linalg.svd(rows, full_matrices=False)
-    return basis[strengths > 1e-6]

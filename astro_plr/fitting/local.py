@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, row_norm
 from ..core.errors import ConvergenceError
 from ..core.likelihood import Likelihood
 from ..core.model import Model
@@ -89,3 +89,12 @@ def covariance(precision: Array) -> Array:
     """The inverse of a matrix whose parameters may differ in scale by many orders of magnitude."""
     scale = np.outer(*2 * [np.sqrt(np.diag(precision))])
     return np.linalg.inv(precision / scale) / scale
+
+
+def orthonormal(rows: Array) -> Array:
+    norms = row_norm(rows)
+    rows = rows[norms > 0] / norms[norms > 0, None]
+    if not len(rows):
+        return rows
+    _, strengths, basis = np.linalg.svd(rows, full_matrices=False)
+    return basis[strengths > 1e-6]

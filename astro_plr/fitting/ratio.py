@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, Indices
 from ..core.problem import Hypotheses, Predictor
 from .compiled import CompiledModel
 from .fast import FastModels
@@ -188,19 +188,29 @@ class LikelihoodRatio:
         return Progress(Fits(theta, null.value.copy(), null.converged.copy()), self._continuum_reach(theta))
 
     def _fit_alternative(self, search: Search, data: Array, null: Fits) -> tuple[Progress, float]:
-        layout, count = self.layout, len(data)
-        if layout.structure.shared is not None:
+        if (anchors := self.layout.anchors) is None:
             mean = self.models.null.predict(null.theta)
             view: View = WholeView(self.models.alternative, self.likelihood.statistic, data, mean)
             return search.run(data, self._without_features(null), view)
-        base = Fits(np.tile(layout.reference, (count, 1)), np.full(count, np.inf), np.zeros(count, bool))
-        owners, starts = np.repeat(np.arange(count), len(layout.anchors)), np.tile(layout.anchors, (count, 1))
-        base.improve(
-            search.optimiser.minimise(data, starts, self._continuum_reach(starts), owners, base.value), owners
+        theta, count = np.tile(self.layout.reference, (len(data), 1)), len(data)
+        base = Progress(Fits(theta, np.full(count, np.inf), np.zeros(count, bool)), np.zeros(theta.shape))
+
+        def polish(starts: Array, owners: Indices) -> Progress:
+            starts = np.where(self.layout.in_feature, self.layout.reference, starts)
+            reach = self._continuum_reach(starts)
+            return Progress(search.optimiser.minimise(data, starts, reach, owners, base.fits.value), reach)
+
+        needed = search.climb(
+            anchors.peaks(data, null.value),
+            null.value,
+            base,
+            lambda own: polish(anchors.points[own.point] + own.steps, own.owner),
         )
-        return search.run(
-            data, Progress(base, self._continuum_reach(base.theta)), search.whole(data, base.theta)
-        )
+        if self._careful or search.margin == WIDEST_MARGIN:
+            # Data that are far from the null's, as the observed ones may be, are nearer to the observed fit.
+            base.improve(polish(theta, np.arange(count)), np.arange(count))
+        found, margin = search.run(data, base, search.whole(data, base.fits.theta))
+        return found, max(needed, margin)
 
     def _safe_windowing(self, data: Array, truth: Array) -> _Windowing | None:
         """The quickest way with windows whose T stands when its fits are evaluated on every bin."""

@@ -1,6 +1,6 @@
 """The global fit of the alternative: scan each feature, then polish its promising peaks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,14 +81,8 @@ class Search:
         if not optional:
             # The alternative cannot give up this feature, so the fit without it is no candidate.
             best.fits.value[:], best.fits.converged[:] = np.inf, False
-        peaks = view.peaks(scan, self.depth)
-        rank = peaks.rank
-        winning_estimate = np.full(len(base.reach), np.inf)
-        for stage in (rank == 0, rank > 0):
-            height = signed_root(base.fits.value - best.fits.value)
-            chosen = peaks[np.flatnonzero(stage & (peaks.height + self.margin > height[peaks.owner]))]
-            if not len(chosen.owner):
-                continue
+
+        def polish(chosen: Peaks) -> Progress:
             start, reach = self._starts(scan, chosen, base)
             rivals = Fits(start, np.empty(len(start)), np.empty(len(start), bool))
             for own, objective in view.objectives(chosen):
@@ -97,19 +91,31 @@ class Search:
             if optional:
                 # A fit that ends with the feature off has only refitted the rest. T must be exactly 0 then.
                 rivals.value[(rivals.theta == switched_off(rivals.theta, switches)).all(1)] = np.inf
-            before = best.fits.value.copy()
-            best.fits.improve(rivals, chosen.owner)
-            won = rivals.value == best.fits.value[chosen.owner]
-            best.reach[chosen.owner[won]] = reach[won]
+            return Progress(rivals, reach)
+
+        return best, self.climb(view.peaks(scan, self.depth), base.fits.value, best, polish)
+
+    def climb(self, peaks: Peaks, level: Array, best: Progress, polish: Callable[[Peaks], Progress]) -> float:
+        """Improve ``best`` from each data set's highest peak above ``level``, then from those that might still win.
+
+        Returns the smallest margin that would have done.
+        """
+        rank, winning_estimate = peaks.rank, np.full(len(level), np.inf)
+        for stage in (rank == 0, rank > 0):
+            height = signed_root(level - best.fits.value)
+            chosen = peaks[np.flatnonzero(stage & (peaks.height + self.margin > height[peaks.owner]))]
+            if not len(chosen.owner):
+                continue
+            rivals, before = polish(chosen), best.fits.value[chosen.owner]
+            best.fits.improve(rivals.fits, chosen.owner)
+            values, after = rivals.fits.value, best.fits.value[chosen.owner]
+            best.reach[chosen.owner[values == after]] = rivals.reach[values == after]
             # The peaks are strongest first, so the first that ties with the winner would have done.
-            tied = np.flatnonzero(
-                (rivals.value < best.fits.value[chosen.owner] + 0.02)
-                & (rivals.value < before[chosen.owner] - 0.02)
-            )
+            tied = np.flatnonzero((values < after + 0.02) & (values < before - 0.02))
             winning_estimate[chosen.owner[tied[::-1]]] = chosen.height[tied[::-1]]
         with np.errstate(invalid="ignore"):
-            shortfall = signed_root(base.fits.value - best.fits.value) - winning_estimate
-        return best, float(shortfall[np.isfinite(shortfall)].max(initial=0))
+            shortfall = signed_root(level - best.fits.value) - winning_estimate
+        return float(shortfall[np.isfinite(shortfall)].max(initial=0))
 
     def _starts(self, scan: Scan, peaks: Peaks, base: Progress) -> tuple[Array, Array]:
         model, feature = self.optimiser.model, scan.feature

@@ -43,6 +43,13 @@ def quadratic_form(jacobian: Array, score: Array, weights: Array) -> tuple[Array
     return slope, curvature
 
 
+def shared_quadratic_form(jacobian: Array, score: Array, weights: Array) -> tuple[Array, Array]:
+    """The same for fits that share one (parameters, bins) Jacobian."""
+    size, bins = jacobian.shape
+    products = (jacobian[:, None] * jacobian).reshape(size**2, bins)
+    return score @ jacobian.T, (weights @ products.T).reshape(len(score), size, size)
+
+
 @kernel(_IN[2], _IN[3], _IN[2], _IN[2], _OUT[2])
 def _active_sets(slopes: Array, curvatures: Array, lowers: Array, uppers: Array, steps: Array) -> None:
     size = slopes.shape[1]
@@ -107,6 +114,14 @@ def box_step(slope: Array, curvature: Array, lower: Array, upper: Array) -> Arra
     step = np.zeros(slope.shape)
     _active_sets(*map(np.ascontiguousarray, (slope, curvature, lower, upper)), step)
     return step
+
+
+def newton_step(slope: Array, curvature: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """As `box_step`, for parameters of any size. Also returns the fall in the statistic."""
+    scale = np.sqrt(np.maximum(np.einsum("bii->bi", curvature), 1e-300))
+    scaled = curvature / (scale[:, :, None] * scale[:, None]) + 1e-9 * np.eye(slope.shape[1])
+    step = box_step(slope / scale, scaled, lower * scale, upper * scale) / scale
+    return step, row_dot(2 * slope - times(curvature, step), step)
 
 
 def walled_step(

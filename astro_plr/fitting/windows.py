@@ -14,7 +14,7 @@ from .objective import Objective
 from .optimiser import Fits
 from .scan import Peaks, Scan
 from .shapes import gathered, on_bins
-from .steps import box_step, quadratic_form, times
+from .steps import newton_step, quadratic_form, shared_quadratic_form, times
 
 _LARGEST_SHARE_OF_BINS, _FEWEST_BINS = 0.2, 200
 _FARTHEST_IN_GRID_STEPS, _MOST_POWER_OUTSIDE = 1.5, 1e-5
@@ -100,7 +100,6 @@ class WindowView:
         if linear:
             self.mean = feature.null.predict(origin)
             self.jacobian = np.broadcast_to(feature.jacobian, (count, *feature.jacobian.shape))
-            products = (feature.jacobian[:, None] * feature.jacobian).reshape(size**2, data.shape[-1]).T
         else:
             self.mean, self.jacobian = feature.null.linearise(origin)
         self.whole = whole = _Quadratic(
@@ -112,7 +111,7 @@ class WindowView:
             score, weights = statistic.derivatives(own, mean, expected=False)
             whole.value[rows] = statistic.value(own, mean)
             whole.slope[rows], whole.curvature[rows] = (
-                (score @ feature.jacobian.T, (weights @ products).reshape(len(own), size, size))
+                shared_quadratic_form(feature.jacobian, score, weights)
                 if linear
                 else quadratic_form(self.jacobian[rows], score, weights)
             )
@@ -123,11 +122,8 @@ class WindowView:
 
     def _newton_step(self) -> Fits:
         whole, limits = self.whole, self.feature.null.parameters
-        scale = np.sqrt(np.maximum(np.einsum("bii->bi", whole.curvature), 1e-300))
-        curvature = whole.curvature / (scale[:, :, None] * scale[:, None]) + 1e-9 * np.eye(len(limits))
-        room = [(end - whole.origin) * scale for end in (limits.lower, limits.upper)]
-        step = box_step(whole.slope / scale, curvature, *room) / scale
-        gain = row_dot(2 * whole.slope - times(whole.curvature, step), step)
+        room = (end - whole.origin for end in (limits.lower, limits.upper))
+        step, gain = newton_step(whole.slope, whole.curvature, *room)
         # A step of many sigma has left the region in which the likelihood is quadratic.
         return Fits(whole.origin + step, whole.value - gain, gain < 30 + 3 * len(limits))
 
