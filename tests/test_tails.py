@@ -98,8 +98,8 @@ def test_few_counts_match_direct_simulation():
 
 def test_the_stated_error_covers_the_truth():
     hypotheses = toys.nested(toys.slope(), fixed_line(0), toys.gaussian_noise(20 + NOISE))
-    distribution, truth = null_distribution(hypotheses), stats.norm.sf(6)
-    results = [distribution.test(36 + 1e-9 * index) for index in range(100)]
+    replicates, truth = Replicates(hypotheses, Options(1, numcores=1)), stats.norm.sf(6)
+    results = [NullDistribution(replicates, (index,)).test(36) for index in range(100)]
     toys.assert_share([abs(result.pvalue - truth) < result.pvalue_error for result in results], 0.683)
 
 

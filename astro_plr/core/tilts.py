@@ -127,11 +127,14 @@ class _MixedRows:
 class TiltedNoise:
     """Plain noise with the probability ``plain``, or else noise from one of some classes of tilts, by ``shares``.
 
-    Each class is some rows over the flattened raw values, with their relative probabilities.
+    Each class is some rows over the flattened raw values, with their relative probabilities. Gaussian noise is not
+    tilted along ``spared``: orthonormal rows, in units of the noise.
     """
 
-    def __init__(self, raw: RawValues, classes: Sequence[TiltClass], shares: Array, plain: float) -> None:
-        self._raw, self._plain = raw, plain
+    def __init__(
+        self, raw: RawValues, classes: Sequence[TiltClass], shares: Array, plain: float, spared: Array | None
+    ) -> None:
+        self._raw, self._plain, self._spared = raw, plain, spared
         self._tilts = tilts = sparse.csr_array(sparse.vstack([own for own, _ in classes]))
         self._starts = np.cumsum([0, *(len(odds) for _, odds in classes[:-1])])
         shares = shares * (1 - plain) / shares.sum()
@@ -146,6 +149,11 @@ class TiltedNoise:
             _MixedRows(sparse.csr_array((values.astype(np.float32), columns, tilts.indptr), tilts.shape))
             for values in (tilts.data * units[columns], cumulants * units[columns] ** 2)
         ]
+        log_shares = np.log(self._shares[:-1])
+        if spared is not None:
+            self._along_spared = tilts @ (spared * units).T
+            log_shares += (self._along_spared**2).sum(1) / 2
+        self._offsets = log_shares.astype(np.float32)
 
     def simulate(self, mean: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Data sets, the log of their importance weights, and the probability that each class made each."""
@@ -158,9 +166,13 @@ class TiltedNoise:
         chosen = self._tilts[choices[rows]].tocoo()
         cells = rows[chosen.row], chosen.col
         tilted.reshape(count, -1)[cells] += variances[cells] * _pull(chosen.data, self._is_count[chosen.col])
+        if self._spared is not None:
+            tilted[rows, 0] -= self._along_spared[choices[rows]] @ self._spared * self._units
         values = [draw(part, own[:, : len(part.scales)], rng) for part, own in raw.likelihood.split(tilted)]
-        residuals = (raw.side_by_side(values) - expected).reshape(count, -1)
-        log_ratios = self._log_ratios(residuals / self._units, variances / self._units**2)
+        residuals = (raw.side_by_side(values) - expected).reshape(count, -1) / self._units
+        if self._spared is not None:
+            residuals -= residuals @ self._spared.T @ self._spared
+        log_ratios = self._log_ratios(residuals, variances / self._units**2)
         log_weights = -np.logaddexp(np.logaddexp.reduce(log_ratios, axis=1), np.log(self._plain))
         data = joined([part.measure(own, rng) for part, own in zip(parts, values, strict=True)], axis=-1)
         return data, log_weights, np.exp(log_ratios + log_weights[:, None])
@@ -169,10 +181,9 @@ class TiltedNoise:
         """For each data set and class, the log of the class's share times its density over the plain one."""
         tilts, cumulants = self._matrices
         out = np.empty((len(residuals), len(self._starts)))
-        log_shares = np.log(self._shares[:-1]).astype(np.float32)
-        for rows in chunks(len(out), len(log_shares)):
+        for rows in chunks(len(out), len(self._offsets)):
             ratios = np.ascontiguousarray((tilts.times(residuals[rows]) - cumulants.times(variances[rows])).T)
-            ratios += log_shares
+            ratios += self._offsets
             peak = ratios.max(1, keepdims=True)
             ratios -= peak
             # The floor keeps the exponential clear of slow, subnormal numbers.

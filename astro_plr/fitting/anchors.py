@@ -87,7 +87,7 @@ class Anchors:
             mean, reach = np.tile(self._means[index], (len(data), 1)), self._reach[index]
             score, weights = self._statistic.derivatives(data, mean, expected=True)
             steps[:, index], gain = newton_step(
-                *shared_quadratic_form(self._jacobians[index], score, weights),
+                *shared_quadratic_form(self._jacobians[index])(score, weights),
                 np.maximum(self._limits.lower - point, -reach),
                 np.minimum(self._limits.upper - point, reach),
             )

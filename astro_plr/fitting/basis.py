@@ -13,6 +13,7 @@ from .separation import separate
 
 # The share of a term that those before it cannot imitate. A fit's equations lose twice as many digits.
 _TOO_ALIKE, _LOST_IN_ROUNDING = 1e-3, 1e-13
+_LONG_SERIES = 9
 
 Names = tuple[str, ...]
 
@@ -112,6 +113,8 @@ class _Basis:
                 rows[later] -= shares[:, None] * rows[index]
                 mixing[:, later] -= shares * mixing[:, index, None]
         left = row_norm(rows)
+        # A long series is also called much sooner as one product with its terms.
+        self.is_needed |= len(names) > _LONG_SERIES and any(free)
         lost = left <= _LOST_IN_ROUNDING * norms
         if (~lost & (left < _TOO_ALIKE * norms)).any():
             self.is_needed = True

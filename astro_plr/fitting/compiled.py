@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from itertools import compress
 
 import numpy as np
 
@@ -34,9 +35,22 @@ class CompiledModel:
     terms: Sequence[Term]
     lengths: Array
 
+    @cached_property
+    def _series(self) -> tuple[list[int], Array, Sequence[Term]]:
+        """The amplitudes and the fixed shapes of a polynomial or the like, and the other terms."""
+        fixed = [not term.columns and len(term.amplitudes) == 1 for term in self.terms]
+        if sum(fixed) < 2:
+            return [], np.empty(0), self.terms
+        columns = sorted({term.amplitudes[0] for term in compress(self.terms, fixed)})
+        shapes = np.zeros((len(columns), self.size))
+        for term in compress(self.terms, fixed):
+            shapes[columns.index(term.amplitudes[0]), term.bins] += term.shape(np.empty((1, 0)), False)[0, 0]
+        return columns, shapes, [term for term, own in zip(self.terms, fixed, strict=True) if not own]
+
     def predict(self, theta: Array) -> Array:
-        mean = None
-        for term in self.terms:
+        columns, shapes, others = self._series
+        mean = theta[:, columns] @ shapes if columns else None
+        for term in others:
             scale = theta[:, term.amplitudes].prod(1)[:, None]
             if not scale.any():
                 continue

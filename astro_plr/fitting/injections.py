@@ -10,6 +10,7 @@ from scipy import sparse
 from ..core.arrays import Array, Indices, Mask, chunks, row_dot
 from ..core.tilts import RawValues
 from .grid import mismatch_of
+from .local import orthonormal
 from .ratio import LikelihoodRatio
 from .scan import Scan
 from .structure import switched_off
@@ -19,7 +20,7 @@ from .windows import NarrowFeature
 # first of each spreads the weights by a factor of about e. A large search saves more by the second than it loses.
 _APART, _ABSORBED, _LARGE_GRID = (2.8, 4.0), (0.3, 2.0), 1500
 _MOST_INJECTIONS, _MOST_NUMBERS = 300_000, 2e7
-_NEGLIGIBLE = 0.01
+_NEGLIGIBLE, _LEAST_UNABSORBED = 0.01, 0.2
 _NONLINEAR_STEPS, _SCALING_STEPS = 5, 8
 
 
@@ -53,6 +54,11 @@ class Injections:
         self._solution = (
             np.linalg.pinv(whitened / scale[:, None], 1e-4) * np.sqrt(raw.weights)[:, None] / scale
         )
+        # Under Gaussian noise, what keeps the continuum's fit in place is a projection that all injections share.
+        projects = (
+            self._narrow and not raw.is_count.any() and np.isinf(self._model.lengths[self._columns]).all()
+        )
+        self.continuum = orthonormal(whitened) if projects and len(whitened) else None
         limits = self._model.parameters
         self._signs = [
             [sign for sign, end in ((-1, own.lower), (1, own.upper)) if sign * (end - switch.off) > 0]
@@ -83,8 +89,9 @@ class Injections:
     def _broad(self, strength: float) -> Mask:
         """The first feature's grid points at which the continuum would absorb enough to spread the weights."""
         scan, *others = self._layout.scans
-        absorbed = 1 - scan.unabsorbed.reshape(len(scan.grid.points), -1).min(1)
-        return (absorbed * strength**2 > _ABSORBED[_is_large(scan)]) | bool(others)
+        if self.continuum is not None:
+            return _unabsorbed(scan) < _LEAST_UNABSORBED
+        return ((1 - _unabsorbed(scan)) * strength**2 > _ABSORBED[_is_large(scan)]) | bool(others)
 
     def _ticks(self, strength: float) -> list[Array]:
         ticks = np.linspace(0, 1, int(np.ceil(strength / _APART[0])) + 1)
@@ -126,6 +133,8 @@ class Injections:
             for rows in (group[own] for own in chunks(len(group), 8 * width)):
                 bins = scan.windows(plan.parents[rows]) if is_local else np.arange(size)[None]
                 tilt, reached[rows] = self._solve(plan, rows, strength, broad[rows], bins, is_local)
+                if is_local and self.continuum is not None:
+                    tilt /= np.sqrt(_unabsorbed(scan)[plan.parents[rows], None, None])
                 blocks.append(self._sparse(tilt, np.minimum(bins, size - 1), broad[rows]))
                 order.append(rows)
         return sparse.csr_array(sparse.vstack(blocks))[np.argsort(np.concatenate(order))], reached
@@ -181,6 +190,10 @@ class Injections:
         return sparse.csr_array(
             (tilt[row, region, place], (row, columns)), (len(tilt), self._raw.scales.size)
         )
+
+
+def _unabsorbed(scan: Scan) -> Array:
+    return scan.unabsorbed.reshape(len(scan.grid.points), -1).min(1)
 
 
 def _is_large(scan: Scan) -> bool:

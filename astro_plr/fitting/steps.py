@@ -1,5 +1,7 @@
 """The quadratic programmes that give a fit's next step, solved for a batch at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import types
 
@@ -43,11 +45,11 @@ def quadratic_form(jacobian: Array, score: Array, weights: Array) -> tuple[Array
     return slope, curvature
 
 
-def shared_quadratic_form(jacobian: Array, score: Array, weights: Array) -> tuple[Array, Array]:
-    """The same for fits that share one (parameters, bins) Jacobian."""
+def shared_quadratic_form(jacobian: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """The same, as a function of the bins' derivatives, for fits that share one (parameters, bins) Jacobian."""
     size, bins = jacobian.shape
-    products = (jacobian[:, None] * jacobian).reshape(size**2, bins)
-    return score @ jacobian.T, (weights @ products.T).reshape(len(score), size, size)
+    products = (jacobian[:, None] * jacobian).reshape(size**2, bins).T
+    return lambda score, weights: (score @ jacobian.T, (weights @ products).reshape(len(score), size, size))
 
 
 @kernel(_IN[2], _IN[3], _IN[2], _IN[2], _OUT[2])

@@ -100,6 +100,7 @@ class WindowView:
         if linear:
             self.mean = feature.null.predict(origin)
             self.jacobian = np.broadcast_to(feature.jacobian, (count, *feature.jacobian.shape))
+            shared_form = shared_quadratic_form(feature.jacobian)
         else:
             self.mean, self.jacobian = feature.null.linearise(origin)
         self.whole = whole = _Quadratic(
@@ -111,9 +112,7 @@ class WindowView:
             score, weights = statistic.derivatives(own, mean, expected=False)
             whole.value[rows] = statistic.value(own, mean)
             whole.slope[rows], whole.curvature[rows] = (
-                shared_quadratic_form(feature.jacobian, score, weights)
-                if linear
-                else quadratic_form(self.jacobian[rows], score, weights)
+                shared_form(score, weights) if linear else quadratic_form(self.jacobian[rows], score, weights)
             )
             peaks = feature.scan.find(score, weights, mean, within, fitted=not linear)
             found.append(replace(peaks, owner=peaks.owner + rows.start))

@@ -14,7 +14,7 @@ from .workers import single_threaded
 
 T = TypeVar("T")
 
-_BINS_PER_PARAMETER = 4
+_BINS_PER_PARAMETER, _GROWTH = 4, 1.7
 
 
 @single_threaded
@@ -24,14 +24,16 @@ def best_supported(
     """The candidate whose null has the least statistic + k ln n (Schwarz 1978, Ann. Statist. 6, 461).
 
     The candidates come in order of their number of parameters, and the first is tried however few the bins are.
-    The search ends ``patience`` parameters beyond the best so far.
+    The search ends ``patience`` parameters beyond the best so far, or further if that has many.
     """
     best, least, size = None, np.inf, np.inf
     for candidate in candidates:
         hypotheses = hypotheses_of(candidate)
         model, likelihood = hypotheses.null, hypotheses.likelihood
         count = len(model.parameters)
-        if best is not None and (count > size + patience or _BINS_PER_PARAMETER * count > model.size):
+        if best is not None and (
+            count > max(size + patience, _GROWTH * size) or _BINS_PER_PARAMETER * count > model.size
+        ):
             break
         try:
             theta = fit_observed(model, likelihood, model.parameters.values, Separator())

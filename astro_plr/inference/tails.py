@@ -26,7 +26,7 @@ STRONGEST = 36.0
 _WEAKEST_BOUND = 4.5
 _PLAIN_SHARE = 0.1
 # In sigma. The root of T scatters by 1 about the strength that was injected.
-_SCATTER_WHEN_AIMED = 1.45
+_SCATTER_WHEN_AIMED, _SERVES_WITHIN = 1.45, 0.5
 _MOST_NUMBERS = 3e7
 _ADAPTATIONS, _PILOT_REPLICATES, _FIRST_REPLICATES = 3, 1000, 1000
 _LARGEST_VARIANCE = 1000
@@ -47,6 +47,7 @@ class TailSampler:
     def __init__(self, replicates: Replicates, statistic: Statistic, key: tuple[int, ...] = ()) -> None:
         self._replicates, self._statistic, self._key, self._runs = replicates, statistic, key, 0
         self._samples: dict[float, WeightedSample | None] = {}
+        self._last: tuple[float, Run] | None = None
         ratio, simulator, rng = (
             replicates.ratio,
             replicates.simulator,
@@ -85,11 +86,18 @@ class TailSampler:
         return Run(simulation, replicates.batch, replicates.options, key, threshold)
 
     def _sample(self, threshold: float) -> WeightedSample | None:
-        precision, run = (
-            self._replicates.options.wanted_precision,
-            self._run(self._aimed(threshold), threshold),
-        )
-        more, most = _FIRST_REPLICATES, min(_LARGEST_VARIANCE / min(precision, 0.1) ** 2, MOST_REPLICATES)
+        """The lines of a search are often of like strength, and aiming costs more than simulating."""
+        aim = np.sqrt(threshold)
+        if self._last is not None and abs(self._last[0] - aim) < _SERVES_WITHIN:
+            if sample := self._weighted(self._last[1], threshold):
+                return sample
+            self._last = None
+        self._last = aim, self._run(self._aimed(threshold), threshold)
+        return self._weighted(self._last[1], threshold)
+
+    def _weighted(self, run: Run, threshold: float) -> WeightedSample | None:
+        precision, more = self._replicates.options.wanted_precision, max(_FIRST_REPLICATES - len(run), 0)
+        most = min(_LARGEST_VARIANCE / min(precision, 0.1) ** 2, MOST_REPLICATES)
         while len(run) + more <= most:
             rows = run.extend(more)
             weights, exceeds = np.exp(rows[:, 0]), rows[:, 1] >= threshold
@@ -108,6 +116,9 @@ class TailSampler:
             more = int(len(rows) * (min(1.2 * shortfall, 4) - 1 if shortfall > 1 else 1))
         return None
 
+    def _noise(self, classes: Sequence[TiltClass], shares: Array, plain: float = _PLAIN_SHARE) -> TiltedNoise:
+        return TiltedNoise(self._raw, classes, shares, plain, self._injections.continuum)
+
     def _classes(
         self, plan: Plan, strength: float, groups: Indices | None
     ) -> tuple[list[TiltClass], Indices]:
@@ -120,7 +131,7 @@ class TailSampler:
         self, classes: Sequence[TiltClass], shares: Array, threshold: float, size: int
     ) -> tuple[Array, ...]:
         """Each replicate's log weight, its T, and the probability that each class made it."""
-        rows = self._run(TiltedNoise(self._raw, classes, shares, 1e-3), threshold, True).extend(size)
+        rows = self._run(self._noise(classes, shares, 1e-3), threshold, True).extend(size)
         return rows[:, 0], rows[:, 1], rows[:, -len(classes) :]
 
     def _aimed(self, threshold: float) -> TiltedNoise:
@@ -134,9 +145,7 @@ class TailSampler:
         misses = np.sqrt(np.clip(values, 0, 4 * threshold)) - aim
         worst = np.sqrt((misses**2 @ origins / origins.sum(0)).max())
         if worst < _SCATTER_WHEN_AIMED and not holes:
-            return TiltedNoise(
-                self._raw, classes, np.array([odds.sum() for _, odds in classes]), _PLAIN_SHARE
-            )
+            return self._noise(classes, np.array([odds.sum() for _, odds in classes]))
         rungs = int(np.clip(_MOST_NUMBERS / sum(tilts.nnz for tilts, _ in classes) / 2, 1, 3))
         offsets = np.linspace(0, min(2 * worst, 0.6 * aim), rungs + 1)[1:]
         for strength in (*(aim - offsets), *(aim + offsets)):
@@ -153,7 +162,7 @@ class TailSampler:
                 log_weights = np.minimum(log_weights[exceeds], np.sort(log_weights[exceeds])[-8:][0])
                 found = np.exp(log_weights - log_weights.max()) @ origins[exceeds] + 1e-300
                 shares = 0.65 * found / found.sum() + 0.25 * shares + 0.1 * even
-        return TiltedNoise(self._raw, classes, shares, _PLAIN_SHARE)
+        return self._noise(classes, shares)
 
 
 def _alike(tilts: sparse.csr_array) -> Indices:

@@ -24,7 +24,9 @@ _COMMANDS: dict[str, Callable[..., Any]] = {
     "limit": upper_limit,
     "search": search_lines,
 }
-_HIGHEST_DEGREE = 8
+_DEGREES = (2, 3, 4, 5, 6, 7, 8)
+# A long spectrum has room for more, as long as the curve stays much broader than a line.
+_HIGH_DEGREES, _ROWS_PER_HIGH_DEGREE = (12, 16, 24, 32), 100
 _RANGE_FOR_POWER_LAWS = 1.3
 _OTHER_NAMES = {
     "poly0": "constant",
@@ -113,7 +115,7 @@ def _smooth_continua(data: Dataset) -> dict[str, Model]:
         pivot = float(np.sqrt(x.min() * x.max()))
         found["powerlaw"] = models.PowerLaw1D(level, pivot, 1, fixed={"x_0": True})
         found["logparabola"] = models.LogParabola1D(level, pivot, 1, 0, fixed={"x_0": True})
-    for degree in range(2, _HIGHEST_DEGREE + 1):
+    for degree in (*_DEGREES, *(own for own in _HIGH_DEGREES if own * _ROWS_PER_HIGH_DEGREE <= len(x))):
         found[f"poly{degree}"] = models.Legendre1D(degree, domain=(x.min(), x.max()), c0=level)
     for name, model in found.items():
         model.name = name
