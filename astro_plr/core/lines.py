@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from .arrays import Array, Indices
-from .model import Component, Model, Path
+from .model import Component, Fold, Model, Path
 from .parameters import Parameter, Parameters
 from .spectrum import Sightline, Spectrum
 
@@ -44,13 +44,13 @@ def ragged_ranges(first: Indices, counts: Indices) -> tuple[Indices, Indices]:
 
 
 class LineProfiles(Protocol):
-    """Lines of unit amplitude on a grid, which ``response`` folds. ``centres`` are places that tell them apart."""
+    """Lines of unit amplitude on a fold's grid. ``centres`` are places that tell them apart."""
 
     @property
     def centres(self) -> Array: ...
 
     @property
-    def response(self) -> sparse.csr_array: ...
+    def fold(self) -> Fold: ...
 
     def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
         """A row for each line, and with ``derivatives`` two more blocks of rows: in the position and in the width."""
@@ -90,8 +90,8 @@ class Profiles:
         return flux * self(np.array([position]), np.array([width]), False).toarray()[0]
 
     @property
-    def response(self) -> sparse.csr_array:
-        return self.sightline.path.fold.matrix
+    def fold(self) -> Fold:
+        return self.sightline.path.fold
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class FreeLine:
         rows = self.profiles(points[:, 0], widths, derivatives)[
             : len(points) * (1 + derivatives * points.shape[1])
         ]
-        return rows @ self.profiles.response
+        return self.profiles.fold.apply_sparse(rows)
 
 
 def free_line(path: Path) -> FreeLine | None:

@@ -11,7 +11,7 @@ from .arrays import Array, chunks
 from .errors import ModelError
 from .parameters import Parameters
 
-_REMEMBERED_NUMBERS = 2**18
+_REMEMBERED_NUMBERS, _SMALL_MATRIX = 2**18, 2**21
 _SPARSE_BELOW_DENSITY, _COMPACT_BELOW_SHARE = 0.08, 0.05
 
 
@@ -116,6 +116,13 @@ class Fold:
             blocks.append(sparse.csr_array(block * (np.abs(block) > 1e-9 * np.abs(block).max())))
         return sparse.csr_array(sparse.vstack(blocks))
 
+    @cached_property
+    def _operand(self) -> sparse.csr_array | Array:
+        return self.matrix if is_sparse(self.matrix) else self.matrix.toarray()
+
+    def apply_sparse(self, rows: sparse.csr_array) -> sparse.csr_array:
+        return sparse.csr_array(rows @ self._operand)
+
 
 def is_sparse(matrix: sparse.csr_array) -> bool:
     """Whether products are quicker with the matrix as it is, counting only its rows that are not empty."""
@@ -131,20 +138,19 @@ def _multiplier(matrix: sparse.csr_array) -> Callable[[Array], Array]:
     matrix = matrix[window]
     if matrix.shape[0] == matrix.shape[1] == np.count_nonzero(diagonal := matrix.diagonal()) == matrix.nnz:
         return lambda rows: rows[:, window] * diagonal
-    if not is_sparse(matrix):
-        dense = matrix.toarray()
-        return lambda rows: rows[:, window] @ dense
-    transposed = sparse.csr_array(matrix.T)
+    full = matrix if is_sparse(matrix) else matrix.toarray()
+    if not sparse.issparse(full) and full.size < _SMALL_MATRIX:
+        return lambda rows: rows[:, window] @ full
+    transposed = sparse.csr_array(matrix.T) if sparse.issparse(full) else None
 
     def multiply(rows: Array) -> Array:
         rows = rows[:, window]
         # A narrow line is zero nearly everywhere.
         if np.count_nonzero(touched := rows != 0) < _COMPACT_BELOW_SHARE * rows.size:
             row, cell = np.divmod(np.flatnonzero(touched), rows.shape[1])
-            return np.asarray(
-                (sparse.csr_array((rows[row, cell], (row, cell)), rows.shape) @ matrix).toarray()
-            )
-        return np.ascontiguousarray((transposed @ rows.T).T)
+            product = sparse.csr_array((rows[row, cell], (row, cell)), rows.shape) @ full
+            return np.asarray(product.toarray() if sparse.issparse(product) else product)
+        return rows @ full if transposed is None else np.ascontiguousarray((transposed @ rows.T).T)
 
     return multiply
 

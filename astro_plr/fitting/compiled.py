@@ -153,7 +153,8 @@ class _Builder:
         exact = [self._exact_factor(factor) for factor in term.factors]
         if not names:
             return Constant(folded(exact)(np.empty((1, 0)), False))
-        if (line := free_line(path)) and len(term.amplitudes) == 1 and is_sparse(line.profiles.response):
+        line = free_line(path) if len(term.amplitudes) == 1 else None
+        if line and (tabulation is None or is_sparse(path.fold.matrix)):
             return SparseLine(line)
         if tabulation is None:
             return folded(exact)

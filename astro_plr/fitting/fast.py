@@ -33,6 +33,10 @@ class FastModels:
     def tabulated(self) -> bool:
         return self.caution < len(_ACCURACIES)
 
+    @property
+    def is_finest(self) -> bool:
+        return self.caution == len(_ACCURACIES) - 1
+
     def commit(self) -> None:
         """Keep the tables that have paid so far, whatever is asked of them later."""
         for table in self._tabulation.tables.values() if self._tabulation else ():

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.interpolate import CubicSpline
 
-from ..core.arrays import Array, row_norm
+from ..core.arrays import Array, Indices, row_norm
 from ..core.errors import ModelError
 from ..core.lines import FreeLine, ragged_ranges
-from ..core.model import Axis, Component, Expression, Model, Path, Sum, components
+from ..core.model import Axis, Component, Expression, Fold, Model, Path, Sum, components
 from ..core.parameters import Parameter, Parameters
 from .pixels import Pixels
 from .ranges import bound_to_band, is_stepped
@@ -31,27 +31,26 @@ Line = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class SampledProfiles:
-    """``true`` is amplitude × width ** ``power`` × ``profile``((x - position) / width) at the ``points``."""
+    """``true`` is amplitude × width ** ``power`` × ``profile``((x - position) / width) at the fold's points."""
 
     true: Line
-    points: Array
-    response: sparse.csr_array
+    fold: Fold
     profile: CubicSpline
     power: float
     has_width: bool
 
     @cached_property
-    def _order(self) -> Array:
-        return np.argsort(self.points, kind="stable")
+    def _order(self) -> Indices:
+        return np.argsort(self.fold.points, kind="stable")
 
     @cached_property
     def centres(self) -> Array:
         """A narrow line's template turns fastest halfway between two points."""
-        points = np.unique(self.points)
+        points = np.unique(self.fold.points)
         return np.union1d(points, (points[1:] + points[:-1]) / 2)
 
     def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
-        points = self.points[self._order]
+        points = self.fold.points[self._order]
         first, last = (np.searchsorted(points, positions + end * widths) for end in self.profile.x[[0, -1]])
         line, cells = ragged_ranges(first, last - first)
         offsets, scales = (points[cells] - positions[line]) / widths[line], (widths**self.power)[line]
@@ -83,7 +82,7 @@ def with_sampled_line(templates: Templates, axes: Sequence[Axis]) -> tuple[Model
         if order[0] in narrow or shape[0].upper - shape[0].lower < 100 * axes[0].step:
             continue
         if narrow:
-            shape[1] = _resolved(reordered, *shape, axes[0].step)
+            shape[1] = _resolved(reordered, shape[0], shape[1], axes[0].step)
         amplitude = reordered.secant(reordered.at(_corners(shape, [0.5])), own.switches[0])[1][0]
         names = (model.parameters[own.switches[0].column].name, *(parameter.name for parameter in shape))
         paths = [part for path in model.paths for part in _split(path, names, shape, amplitude)]
@@ -142,7 +141,7 @@ def _split(
     if used(line) == set(names) and len(fold.points) and fold.source is not None:
         try:
             with np.errstate(all="ignore"):
-                profiles = _sampled(true, fold.points, fold.source, shape, amplitude)
+                profiles = _sampled(true, fold, shape, amplitude)
         except ModelError:
             profiles = None
     name, width = (
@@ -152,12 +151,10 @@ def _split(
     yield profiles and replace(path, source=Component(name, names, FreeLine(profiles, width), fold.grid_size))
 
 
-def _sampled(
-    true: Line, points: Array, response: sparse.csr_array, shape: Sequence[Parameter], amplitude: float
-) -> SampledProfiles | None:
+def _sampled(true: Line, fold: Fold, shape: Sequence[Parameter], amplitude: float) -> SampledProfiles | None:
     """The profile at the narrowest width, if it is smooth and gives the true line all over the ranges."""
-    position, width, places = shape[0], shape[1].lower if shape[1:] else 1.0, np.unique(points)
-    inside = places[(places > position.lower) & (places < position.upper)]
+    position, width, points = shape[0], shape[1].lower if shape[1:] else 1.0, fold.points
+    inside = np.unique(points[(points > position.lower) & (points < position.upper)])
     if len(inside) < 3 or not width > 0:
         return None
 
@@ -186,7 +183,7 @@ def _sampled(
     if not (roughness < _ACCURACY * size.max() and np.isfinite(power)):
         return None
     profile = CubicSpline(offsets / width, values / width**power)
-    profiles = SampledProfiles(true, points, response, profile, float(power), len(shape) > 1)
+    profiles = SampledProfiles(true, fold, profile, float(power), len(shape) > 1)
     trials = np.array(list(product(np.linspace(inside[0], inside[-1], 8), widths)))
     expected = np.array([line(*trial) for trial in trials])
     errors = row_norm(profiles(trials[:, 0], trials[:, 1], False).toarray() - expected)

@@ -71,6 +71,7 @@ class LikelihoodRatio:
         self._windowing: _Windowing | None = None
         self._hypotheses = hypotheses
         self._stand_in: LikelihoodRatio | None = None
+        self._revalued = False
 
     @property
     def batch(self) -> int:
@@ -93,6 +94,7 @@ class LikelihoodRatio:
             "search_margin": self._margin,
             "careful_fits": self._careful,
             "windowed": self._windowing is not None,
+            "revalued": self._revalued,
             "first_order": self._stand_in is not None,
         }
 
@@ -109,6 +111,8 @@ class LikelihoodRatio:
         out = np.empty((len(data), 2 + len(self.layout.reference)))
         for thorough in (False, True):
             null, found, _ = self.fit(data, truth, thorough)
+            if self._revalued:
+                self._revalue(self.layout.alternative, data, null, found.fits)
             converged = null.converged & found.fits.converged
             with np.errstate(invalid="ignore"):
                 out[rows, 0] = np.where(converged, _snapped(null.value - found.fits.value), np.nan)
@@ -126,7 +130,9 @@ class LikelihoodRatio:
         """Both fits of each data set, and the margin that the search needed."""
         if self._stand_in is not None and not thorough:
             null, found, needed = self._stand_in.fit(data, start)
-            sure = np.abs(self._revalue(data, null, found.fits)) < _LARGEST_CORRECTION
+            sure = (
+                np.abs(self._revalue(self.models.alternative, data, null, found.fits)) < _LARGEST_CORRECTION
+            )
         elif self._windowing is not None and not thorough:
             view, found, needed = self._fit_windows(self._windowing, data, start)
             null, sure = view.null, view.continuum_shift(found.fits.theta) <= self._windowing.largest_shift
@@ -233,10 +239,10 @@ class LikelihoodRatio:
                 return replace(windowing, largest_shift=spare * shifts[sure[count - 1]])
         return None
 
-    def _revalue(self, data: Array, null: Fits, fits: Fits) -> Array:
-        """Give a stand-in's fits the real alternative's statistic, in one call each. Returns the corrections."""
+    def _revalue(self, model: Predictor, data: Array, null: Fits, fits: Fits) -> Array:
+        """Give approximate fits the statistic of the real ``model``, in one call each. Returns the corrections."""
         on, corrections = np.flatnonzero(fits.value != null.value), np.zeros(len(data))
-        real = self.likelihood.statistic.value(data[on], self.models.alternative.predict(fits.theta[on]))
+        real = self.likelihood.statistic.value(data[on], model.predict(fits.theta[on]))
         corrections[on], fits.value[on] = real - fits.value[on], np.minimum(real, null.value[on])
         return corrections
 
@@ -248,7 +254,7 @@ class LikelihoodRatio:
         if not other.tune(data, truth):
             return None
         null, found, _ = other.fit(data, truth)
-        self._revalue(data, null, found.fits)
+        self._revalue(self.models.alternative, data, null, found.fits)
         real = self._search().optimiser.minimise(data, found.fits.theta, found.reach)
         errors = (found.fits.value - real.value)[null.converged & found.fits.converged]
         return other if _worst(errors) <= _MOST_ERROR_IN_T else None
@@ -264,7 +270,7 @@ class LikelihoodRatio:
             return True
         self._windowing = self._safe_windowing(data, truth)
         null, found, needed = self.fit(data, truth)
-        if self.models.tabulated and not self._error_in_t(data, null, found.fits) <= _MOST_ERROR_IN_T:
+        if self.models.tabulated and not self._tables_will_do(data, null, found.fits):
             self.models = FastModels(self.layout, self.models.expected_replicates, self.models.caution + 1)
             return False
         self._margin, self._careful = min(0.05 + 1.25 * needed, WIDEST_MARGIN), False
@@ -275,16 +281,23 @@ class LikelihoodRatio:
         self.models.commit()
         return True
 
-    def _error_in_t(self, data: Array, null: Fits, alternative: Fits) -> float:
+    def _tables_will_do(self, data: Array, null: Fits, alternative: Fits) -> bool:
         def error(fast: Predictor, true: Predictor, fits: Fits) -> Array:
             value = self.likelihood.statistic.value
             return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))
 
+        structure, sure = self.layout.structure, null.converged & alternative.converged
         with np.errstate(invalid="ignore"):
-            errors = error(self.models.null, self.layout.null, null)
-            if self.layout.structure.features or self.layout.structure.shared is None:
-                errors -= error(self.models.alternative, self.layout.alternative, alternative)
-        return _worst(errors[null.converged & alternative.converged])
+            errors = of_null = error(self.models.null, self.layout.null, null)[sure]
+            if structure.features or structure.shared is None:
+                errors = of_null - error(self.models.alternative, self.layout.alternative, alternative)[sure]
+        # A small error in a table misplaces a minimum by much less. One true call at each then mends T.
+        self._revalued = (
+            self.models.is_finest
+            and structure.shared is not None
+            and _worst(of_null) <= _MOST_ERROR_IN_T < _worst(errors) < _LARGEST_CORRECTION
+        )
+        return self._revalued or _worst(errors) <= _MOST_ERROR_IN_T
 
     def fit_observed(self, draws: Array) -> ObservedFits:
         """Search the observed data as a replicate is searched, then polish with the true models.

@@ -16,7 +16,7 @@ from ..core.spectrum import Sightline, Spectrum
 _FLUXES = {"both": (-np.inf, np.inf), "emission": (0.0, np.inf), "absorption": (-np.inf, 0.0)}
 _WIDEST_IN_RESOLUTIONS, _WIDEST_IN_CELLS, _WIDEST_SHARE_OF_BAND = 10, 30, 0.1
 _VELOCITIES = (-3000.0, 3000.0)
-_MOST_LISTED_LINES = 30
+_MOST_LISTED_LINES, _FEWEST_RESOLUTION_ELEMENTS = 30, 2
 _QUARTILES_IN_SIGMA = 1.349
 
 
@@ -109,6 +109,12 @@ def _widths(spectrum: Spectrum, fwhm: Any, ends: Any) -> tuple[tuple[float, floa
     )
     if not positions.size:
         raise InputError("No line in the range of the search would show in the noticed bins.")
+    if _FEWEST_RESOLUTION_ELEMENTS * np.median(resolutions) > spectrum.axis.span:
+        raise InputError(
+            f"The instrument blurs a line to a FWHM of about {np.median(resolutions):.2g}, in a band that is "
+            f"{spectrum.axis.span:.2g} wide, so a search cannot tell lines from the continuum. Widen the band, "
+            "or give the fwhm that you mean to test."
+        )
     widest, law = np.maximum(_WIDEST_IN_RESOLUTIONS * resolutions, _WIDEST_IN_CELLS * cells), WidthLaw()
     if spectrum.axis.lower > 0 and 1.05 * positions.min() < positions.max():
         index = stats.theilslopes(np.log(widest), np.log(positions))[0]
@@ -122,7 +128,7 @@ def _resolutions(sightline: Sightline, axis: Axis, positions: Array) -> Array:
     """Rows of the positions at which a narrow line shows, the cells' widths there, and the FWHM that it is given."""
     profiles, centres = Profiles(sightline, WidthLaw()), axis.centres[sightline.path.bins]
     order, found = np.argsort(centres), []
-    rows = abs(profiles(positions, 0 * positions, False) @ profiles.response).toarray()[:, order]
+    rows = abs(profiles.fold.apply_sparse(profiles(positions, 0 * positions, False))).toarray()[:, order]
     for position, row in zip(positions[rows.any(1)], rows[rows.any(1)], strict=True):
         quartiles = np.interp([0.25, 0.75], (np.cumsum(row) - row / 2) / row.sum(), centres[order])
         cell = sightline.widths[np.abs(sum(sightline.edges) / 2 - position).argmin()]
