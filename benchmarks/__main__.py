@@ -13,7 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 from .tails import COVERAGE
 
 SUITES = {
-    "speed": ["speed", "unusual", "modeling", "plr_speed", "tails speed", "search speed", "imaging_speed"],
+    "speed": [
+        "speed",
+        "unusual",
+        "modeling",
+        "features",
+        "plr_speed",
+        "tails speed",
+        "search speed",
+        "imaging_speed",
+    ],
     "validation": [
         "imaging_calibration",
         "agreement",

@@ -42,24 +42,30 @@ def image(size):
 SPEED = {
     "500-bins": (lambda: spectrum(500), 50_000, 60),
     "20000-bins": (lambda: spectrum(20_000), 20_000, 60),
-    "5000-log-bins": (lambda: spectrum(5_000, np.geomspace), 20_000, 60),
+    "20000-log-bins": (lambda: spectrum(20_000, np.geomspace), 20_000, 60),
     "64x64": (lambda: image(64), 10_000, 60),
     "512x512": (lambda: image(512), 500, 2),
 }
 
 
-def speed(name):
-    warnings.simplefilter("ignore")
-    setup, num, peer_num = SPEED[name]
-    (null, alternative, grid), rng, fitter = setup(), np.random.default_rng(1), TRFLSQFitter()
-    mean = null(*grid)
-    with threadpool_limits(1):
+def loop_per_replicate(null, alternative, grid, num):
+    rng, fitter, mean = np.random.default_rng(1), TRFLSQFitter(), null(*grid)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         started = time.perf_counter()
-        for _ in range(peer_num):
+        for _ in range(num):
             counts = rng.poisson(mean)
             for model in (null, alternative):
                 fitter(model, *grid, counts, weights=1 / np.sqrt(np.maximum(counts, 1)))
-        peer = (time.perf_counter() - started) / peer_num
+        return (time.perf_counter() - started) / num
+
+
+def speed(name):
+    setup, num, peer_num = SPEED[name]
+    null, alternative, grid = setup()
+    peer, counts = (
+        loop_per_replicate(null, alternative, grid, peer_num),
+        np.random.default_rng(2).poisson(null(*grid)),
+    )
     started = time.perf_counter()
     ppp_test(null, alternative, *grid, counts, num=num, rng=1, numcores=1)
     ours = (time.perf_counter() - started) / num

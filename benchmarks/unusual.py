@@ -25,8 +25,8 @@ def fake(model, id=1, seed=1):
     data.counts = np.random.default_rng(seed).poisson(data.eval_model(ui.get_model(id))).astype(float)
 
 
-def calorimeter(size=60_000):
-    """Channels of 0.5 eV, a resolution of 5 eV with a faint shoulder, and 200,000 counts."""
+def calorimeter(size=60_000, position=(6.4, 5.5, 8.5)):
+    """Channels of 0.5 eV, a resolution of 5 eV with a faint shoulder, and up to 200,000 counts."""
     ui.clean()
     edges, reach = 0.3 + 0.0005 * np.arange(size + 1), 40
     first = np.clip(np.arange(size) - reach, 0, size - 2 * reach - 1)
@@ -43,7 +43,7 @@ def calorimeter(size=60_000):
     ui.set_rmf(DataRMF("rmf", size, edges[:-1], edges[1:], *rows, 1, edges[:-1], edges[1:]))
     ui.set_stat("cstat")
     fake(pl := component("powlaw1d", "pl", gamma=1.7, ampl=1e-2))
-    return pl, pl + gaussian(fwhm=[0.005], pos=(6.4, 5.5, 8.5))
+    return pl, pl + gaussian(fwhm=[0.005], pos=position)
 
 
 def nine_spectra():
@@ -127,6 +127,19 @@ def image_with_psf():
     )
 
 
+def whole_image():
+    """377 by 169 pixels, with a ray-traced PSF whose wings cover them."""
+    ui.clean()
+    ui.load_image(setups.xray("acisf07999_000N001_r0035_regevt3_srcimg.fits"))
+    ui.load_psf("psf", setups.xray("acisf07999_000N001_r0035b_psf3.fits"))
+    ui.set_psf("psf")
+    ui.set_stat("cstat")
+    sky = component("const2d", "sky", c0=(0.02, 0))
+    return sky, sky + component(
+        "gauss2d", "source", fwhm=[2], xpos=(85, 1, 169), ypos=(189, 1, 377), ampl=(1, 0)
+    )
+
+
 # The set-up, and the replicates for calc_ppp and for Sherpa. Where plot_pvalue fails, one round of its steps is timed.
 CASES = {
     "calorimeter": (calorimeter, 2000, 1),
@@ -134,11 +147,12 @@ CASES = {
     "twelve-parameters": (twelve_parameters, 2000, 1),
     "slow-model": (slow_model, 2000, 1),
     "wstat-free-width": (wstat_free_width, 5000, 4),
-    "broken-power-law": (broken_power_law, 500, 4),
+    "broken-power-law": (broken_power_law, 2000, 4),
     "pile-up": (pile_up, 2000, 1),
     "grating-line": (grating_line, 2000, 2),
     "grating-trough": (grating_trough, 2000, 2),
     "image-with-psf": (image_with_psf, 5000, 1),
+    "whole-image": (whole_image, 1000, 1),
 }
 
 

@@ -11,7 +11,7 @@ from astro_plr.core.model import Axis
 from astro_plr.core.noise import Counts
 from astro_plr.core.problem import Hypotheses
 from astro_plr.core.statistics import OnOff
-from astro_plr.fitting import correlation, ratio, scan, windows
+from astro_plr.fitting import correlation, fast, ratio, scan, windows
 from astro_plr.fitting.compiled import compile_model
 from astro_plr.fitting.fast import FastModels
 from astro_plr.fitting.layout import Layout
@@ -185,3 +185,14 @@ def test_a_line_inside_an_opaque_model_is_fitted_through_its_first_order_effect(
     assert quick.settings["first_order"]
     assert quick.statistic == pytest.approx(plain.statistic, abs=1e-5)
     np.testing.assert_allclose(quick.null_distribution, plain.null_distribution, atol=0.05)
+
+
+def test_a_table_that_is_nearly_good_enough_is_mended_by_the_true_model(monkeypatch):
+    line = toys.part("line", lambda flux, at: flux * toys.bump(at), flux=(1.0, 0, np.inf), at=(3, 1, 9))
+    hypotheses = toys.nested(toys.slope(), line, toys.gaussian_noise(20 + np.sin(7 * X)))
+    plain, call = toys.ppp(hypotheses, 300), Table.__call__
+    monkeypatch.setattr(fast, "_ACCURACIES", fast._ACCURACIES[:1])
+    monkeypatch.setattr(Table, "__call__", lambda *given: call(*given) * (1 + 0.02 * np.cos(23 * X)))
+    rough = toys.ppp(hypotheses, 300)
+    assert rough.settings["revalued"]
+    assert (np.abs(rough.null_distribution - plain.null_distribution) < 0.05).mean() >= 0.99

@@ -125,6 +125,7 @@ def test_two_data_sets_with_a_gap_are_searched_together():
         ({"fwhm": -1}, "fwhm must lie"),
         ({"sign": "up"}, "sign must be"),
         ({"alpha": 5}, "alpha must be"),
+        ({"response": np.exp(-(((X[:, None] - X) / 9) ** 2))}, "cannot tell lines from the continuum"),
         ({"num": 9}, "as small as alpha"),
         ({"velocity": (0, 9)}, "list of lines"),
         ({"lines": [3.0]}, "needs to know the axis"),

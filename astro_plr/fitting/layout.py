@@ -23,7 +23,7 @@ class Layout:
     """The null's best fit, the alternative's features, and a scan for each.
 
     ``centre`` and ``covariance`` approximate the null's likelihood. ``reference`` is the alternative's best fit
-    with its features off, and ``anchors`` are starts for that fit when it is not the null's.
+    with its features off, and ``anchors`` give starts for a replicate's when it is not the null's.
     """
 
     def __init__(self, hypotheses: Hypotheses) -> None:

@@ -4,6 +4,7 @@ Each template then costs only the points that it touches, where a call of the mo
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations, product
@@ -90,9 +91,8 @@ def with_sampled_line(templates: Templates, axes: Sequence[Axis]) -> tuple[Model
             # The starting values must leave no trace in the result.
             middle = [replace(own, value=(own.lower + own.upper) / 2) for own in shape]
             changed = {parameter.name: parameter for parameter in (*model.parameters, *middle)}
-            return replace(
-                model, parameters=Parameters(changed.values()), paths=tuple(filter(None, paths))
-            ), own
+            parameters = Parameters(changed.values())
+            return replace(model, parameters=parameters, paths=tuple(filter(None, paths))), own
     return None
 
 
@@ -139,16 +139,14 @@ def _split(
         return line.evaluate(dict(zip(names, values[:, None], strict=True)))[0]
 
     if used(line) == set(names) and len(fold.points) and fold.source is not None:
-        try:
-            with np.errstate(all="ignore"):
-                profiles = _sampled(true, fold, shape, amplitude)
-        except ModelError:
-            profiles = None
-    name, width = (
-        " + ".join(own.name for own in components(line) if own.parameters),
-        None if shape[1:] else 1.0,
-    )
-    yield profiles and replace(path, source=Component(name, names, FreeLine(profiles, width), fold.grid_size))
+        with suppress(ModelError), np.errstate(all="ignore"):
+            profiles = _sampled(true, fold, shape, amplitude)
+    if profiles is None:
+        yield None
+        return
+    name = " + ".join(own.name for own in components(line) if own.parameters)
+    function = FreeLine(profiles, None if profiles.has_width else 1.0)
+    yield replace(path, source=Component(name, names, function, fold.grid_size))
 
 
 def _sampled(true: Line, fold: Fold, shape: Sequence[Parameter], amplitude: float) -> SampledProfiles | None:

@@ -11,7 +11,6 @@ from .compiled import CompiledModel
 from .fast import FastModels
 from .first_order import first_order
 from .layout import Layout
-from .local import fit_observed, minimum_at
 from .objective import View, WholeView
 from .optimiser import Fits, Optimiser
 from .search import WIDEST_MARGIN, Progress, Search
@@ -20,21 +19,6 @@ from .windows import NarrowFeature, WindowView
 _MOST_ERROR_IN_T = 0.02
 _LARGEST_CORRECTION = 0.3
 _ZERO_BELOW = 1e-6
-_NULL_STARTS = 48
-
-
-@dataclass(frozen=True)
-class ObservedFits:
-    """The two minima of the true models, in the fit statistic's own units."""
-
-    null_theta: Array
-    alternative_theta: Array
-    null_statistic: float
-    alternative_statistic: float
-
-    @property
-    def statistic(self) -> float:
-        return float(_snapped(np.array(self.null_statistic - self.alternative_statistic)))
 
 
 @dataclass(frozen=True)
@@ -53,11 +37,11 @@ def _worst(errors: Array) -> float:
     return float(np.sort(np.abs(errors))[-2:].mean()) if errors.size else 0.0
 
 
-def _snapped(statistic: Array) -> Array:
+def snapped(statistic: Array) -> Array:
     return np.where(np.abs(statistic) < _ZERO_BELOW, 0.0, statistic)
 
 
-def _reach(model: CompiledModel, start: Array, centre: Array) -> Array:
+def reach_from(model: CompiledModel, start: Array, centre: Array) -> Array:
     return 3 * model.lengths + np.abs(start - centre)
 
 
@@ -115,7 +99,7 @@ class LikelihoodRatio:
                 self._revalue(self.layout.alternative, data, null, found.fits)
             converged = null.converged & found.fits.converged
             with np.errstate(invalid="ignore"):
-                out[rows, 0] = np.where(converged, _snapped(null.value - found.fits.value), np.nan)
+                out[rows, 0] = np.where(converged, snapped(null.value - found.fits.value), np.nan)
             out[rows, 1], out[rows, 2:] = (
                 null.value + self.likelihood.statistic.offset(data),
                 found.fits.theta,
@@ -150,7 +134,7 @@ class LikelihoodRatio:
 
     def _fit_null(self, search: Search, data: Array, start: Array, twice: bool = False) -> Fits:
         model, centre = self.models.null, self.layout.centre
-        null = replace(search.optimiser, model=model).minimise(data, start, _reach(model, start, centre))
+        null = replace(search.optimiser, model=model).minimise(data, start, reach_from(model, start, centre))
         if twice:
             null.improve(
                 self._fit_null(search, data, np.broadcast_to(centre, start.shape)), np.arange(len(data))
@@ -185,7 +169,7 @@ class LikelihoodRatio:
 
     def _continuum_reach(self, theta: Array) -> Array:
         return np.where(
-            self.layout.in_feature, 0, _reach(self.models.alternative, theta, self.layout.reference)
+            self.layout.in_feature, 0, reach_from(self.models.alternative, theta, self.layout.reference)
         )
 
     def _without_features(self, null: Fits) -> Progress:
@@ -298,32 +282,3 @@ class LikelihoodRatio:
             and _worst(of_null) <= _MOST_ERROR_IN_T < _worst(errors) < _LARGEST_CORRECTION
         )
         return self._revalued or _worst(errors) <= _MOST_ERROR_IN_T
-
-    def fit_observed(self, draws: Array) -> ObservedFits:
-        """Search the observed data as a replicate is searched, then polish with the true models.
-
-        A null left in a local minimum would inflate T, so it is also fitted from some of its posterior ``draws``.
-        """
-        layout, models, statistic, data = (
-            self.layout,
-            self.models,
-            self.likelihood.statistic,
-            self.likelihood.observed,
-        )
-        starts = draws[:: -(-len(draws) // _NULL_STARTS)]
-        reach, owners = _reach(models.null, starts, layout.centre), np.zeros(len(starts), np.intp)
-        fits = Optimiser(models.null, statistic, 2e-4, 300).minimise(data, starts, reach, owners)
-        null, found, _ = self.fit(data, fits.theta[None, fits.value.argmin()], thorough=True)
-        null_theta = fit_observed(layout.null, self.likelihood, null.theta[0], models.separator)
-        theta = found.fits.theta[0]
-        if layout.structure.shared is not None and found.fits.value[0] == null.value[0]:
-            theta[layout.structure.shared] = null_theta
-        else:
-            theta = fit_observed(
-                layout.alternative, self.likelihood, theta, models.separator, found.reach[0], models.stepped
-            )
-        minima = (
-            minimum_at(layout.null, self.likelihood, null_theta),
-            minimum_at(layout.alternative, self.likelihood, theta),
-        )
-        return ObservedFits(null_theta, theta, *minima)

@@ -8,14 +8,14 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.intensities import LogNormalPrior
 from ..inference.intensity_plr import IntensityExperiment
-from ..inference.options import Options, RandomSource, seed_from
+from ..inference.options import Options, RandomSource, probability, seed_from
 from ..inference.plr_result import PLRResult
+from ..inference.runs import progress_bar
 from ..inference.workers import Workers, single_threaded
 from . import inputs
 from .contrast import detectable_flux, ring_radii
 from .contrast_result import ContrastCurve
 from .detection_result import Detection
-from .field import with_progress
 from .fit import fit_source
 from .model import HierarchicalModel
 from .search import Search
@@ -58,7 +58,7 @@ def detect(
     (1, True)
     """
     run = Options(seed_from(rng), **options)
-    search = Search(_checked(sequence), spectrum, inputs.probability("alpha", alpha), run)
+    search = Search(_checked(sequence), spectrum, probability("alpha", alpha), run)
     return Detection(
         significance=search.restored(),
         sources=tuple(
@@ -169,9 +169,9 @@ def contrast_curve(
     >>> bool(curve.flux[0] > curve.flux[1])
     True
     """
-    run, completeness = Options(seed_from(rng), **options), inputs.probability("completeness", completeness)
+    run, completeness = Options(seed_from(rng), **options), probability("completeness", completeness)
     if sigma is None:
-        alpha = inputs.probability("alpha", _ALPHA if alpha is None else alpha)
+        alpha = probability("alpha", _ALPHA if alpha is None else alpha)
     elif alpha is not None or not (isinstance(sigma, Real) and 1 <= sigma <= 10):
         raise InputError("Give either alpha, or a sigma from 1 to 10.")
     radii = ring_radii(_checked(sequence), separations)
@@ -186,7 +186,9 @@ def contrast_curve(
     shape = sequence.profile.flux if spectrum is None else search.spectra[0]
     shape = shape / shape.mean()
     workers = Workers(lambda radius: detectable_flux(search, radius, shape, threshold, completeness), run)
-    limits = np.array(list(with_progress(workers.map(radii), radii, run))) * search.field.pixels.unit
+    limits = (
+        np.array(list(progress_bar(run, workers.map(radii), total=len(radii)))) * search.field.pixels.unit
+    )
     return ContrastCurve(
         radii=np.array(radii),
         limits=limits,

@@ -56,6 +56,13 @@ class ContrastCurve(SequenceResult):
         table.meta.update(sigma=self.sigma, alpha=self.alpha, completeness=self.completeness)
         return table
 
+    @property
+    def explanation(self) -> str:
+        return (
+            f"At each separation, {100 * self.completeness:g}% of sources with this flux would pass {self.sigma:.2f} "
+            "sigma. Fainter ones may have been missed."
+        )
+
     def summary(self) -> list[tuple[str, str]]:
         known = bool(np.isfinite(self.star_flux))
         return [

@@ -100,6 +100,13 @@ class Detection(SequenceResult):
         """The `candidates`, with the record of the run in ``meta``."""
         return self.candidates
 
+    @property
+    def explanation(self) -> str:
+        return (
+            f"Speckles and noise alone would give a candidate in {100 * self.settings['alpha']:.2g}% of such "
+            "sequences. A candidate's full-field p-value is how often they would give so high a peak anywhere."
+        )
+
     def summary(self) -> list[tuple[str, str]]:
         none = f"none; the highest peak has {np.nanmax(self.significance):.1f} sigma"
         lines = [

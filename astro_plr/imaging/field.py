@@ -1,20 +1,17 @@
 """The whole field's likelihood: the product of those of its patches."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from ..core.arrays import Array, Indices, chunks
 from ..inference.options import Options
+from ..inference.runs import progress_bar
 from ..inference.workers import Workers
 from .bands import Cosines, Window, make_bands
 from .pixels import Pixels
 from .sequence import ImageSequence, Source
-
-T = TypeVar("T")
 
 
 class Field:
@@ -89,7 +86,7 @@ class Field:
             for index, band in enumerate(self.bands)
             for rows in chunks(len(band.tiles), 8 * band.patch_size)
         ]
-        done = with_progress(Workers(job, self.options).map(tasks), tasks, self.options)
+        done = progress_bar(self.options, Workers(job, self.options).map(tasks), total=len(tasks))
         for (index, _), patches in zip(tasks, done, strict=True):
             for rows, columns, scores in zip(*patches, strict=True):
                 out[index][rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] += scores
@@ -103,8 +100,3 @@ class Field:
             for band, scores in zip(self.bands, by_band, strict=True):
                 band.add_transpose(scores[:, :, channel, frames], channel, spectra)
             yield channel, frames, self.pixels.masked(rows.T @ spectra @ columns, channel, frames)
-
-
-def with_progress(results: Iterable[T], tasks: Sequence[Any], options: Options) -> Iterable[T]:
-    hidden = None if options.progress is None else not options.progress
-    return tqdm(results, total=len(tasks), disable=hidden, delay=0 if options.progress else 2, leave=False)

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Sequence
 from itertools import dropwhile
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +57,6 @@ def positive(name: str, values: Array) -> Array:
     if not (values > 0).all():
         raise InputError(f"{name} must be positive, not {values.min():g}.")
     return values
-
-
-def probability(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"{name} is a probability, between 0 and 1, not {value!r}.")
-    return float(value)
 
 
 def check_size(shape: Sequence[int]) -> None:

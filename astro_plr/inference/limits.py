@@ -14,12 +14,12 @@ from ..fitting.marginal import log_marginal_likelihood
 from ..fitting.separation import varied
 from ..fitting.structure import switched_off
 from .limit_result import UpperLimitResult
-from .options import Options, Stream, whole_number
+from .options import Options, Stream, probability, whole_number
 from .power import Crossing, find_crossing
 from .ppp import NullDistribution
 from .replicates import Replicates
 from .runs import Run
-from .search_options import numbers, probability
+from .search_options import numbers
 from .threads import single_threaded
 
 _THRESHOLD_PRECISION = 0.05

@@ -71,6 +71,12 @@ def whole_number(name: str, value: Any, most: int) -> int:
     return int(float(value))
 
 
+def probability(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} must be a probability between 0 and 1, not {value!r}.")
+    return float(value)
+
+
 def seed_of_checkpoint(checkpoint: Any) -> int | None:
     """A run that was given no seed resumes with the one that it drew."""
     return None if checkpoint is None else Checkpoint(checkpoint).seed

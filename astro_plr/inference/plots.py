@@ -19,7 +19,7 @@ from .roc_result import ROCResult
 from .two_fits import TwoFitResult
 
 _MOST_PANELS = 4
-_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": "medium"}
 
 
 def pvalue_relation(result: PPPResult) -> str:
@@ -70,12 +70,12 @@ def plot_null_distribution(result: PPPResult, ax: Axes | None, bins: int, style:
     ax.set(xscale="log" if xlog else "linear", yscale="log" if ylog else "linear")
     ax.set_ylim(None if ylog else 0, 1.4 * tallest)
     ax.set(xlabel=r"$T = -2\,\ln\,$GLR" if is_ratio else result.statistic_name, ylabel="probability density")
-    ax.set_title(_title(result), **_PLAIN_TEXT)
+    ax.set_title(title_of(result), **PLAIN_TEXT)
     ax.legend(loc="upper right" if is_ratio else "best")
     return ax
 
 
-def _title(result: TwoFitResult) -> str:
+def title_of(result: TwoFitResult) -> str:
     models = dict.fromkeys((result.alt_model, result.null_model))
     return textwrap.fill("  against  ".join(models), 60, max_lines=3)
 
@@ -95,7 +95,7 @@ def plot_fits(result: Any, figure: FigureBase | None, shown: Sequence[int]) -> F
         curve, count = result.curves[index], len(result.curves)
         plot_curve(curve, part)
         number = f"data set {index + 1} of {count}" * (count > 1)
-        part.suptitle(": ".join(filter(None, (number, curve.get("title")))), **_PLAIN_TEXT)
+        part.suptitle(": ".join(filter(None, (number, curve.get("title")))), **PLAIN_TEXT)
     return whole
 
 
@@ -134,7 +134,7 @@ def plot_plr(result: PLRResult, onto: FigureBase | None, bins: int) -> Figure:
         ax.set_xlabel(name, parse_math=False)
         ax.set(yticks=[], ylabel="posterior density")
         ax.legend()
-    figure.suptitle(_title(result), **_PLAIN_TEXT)
+    figure.suptitle(title_of(result), **PLAIN_TEXT)
     return figure
 
 
@@ -149,7 +149,7 @@ def plot_roc(result: ROCResult, ax: Axes | None) -> Axes:
     ax.plot(best["fbf_false_alarm"], best["fbf_detection"], "kx", label="best b")
     ax.plot([0, 1], [0, 1], ":", color="0.6")
     ax.set(xlabel="false-alarm rate", ylabel="detection rate", xlim=(0, 1), ylim=(0, 1.02))
-    ax.set_title(_title(result), **_PLAIN_TEXT)
+    ax.set_title(title_of(result), **PLAIN_TEXT)
     ax.legend(loc="lower right")
     return ax
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arrays import Array, Mask, chunks
 from ..core.problem import BinnedProblem, Hypotheses
 from ..fitting.compiled import CompiledModel
+from ..fitting.observed import fit_both
 from ..fitting.ratio import LikelihoodRatio
 from ..sampling import SliceSampler
 from .calibration import Simulator
@@ -49,7 +50,7 @@ class Replicates:
             # If the tables were not good enough, neither were the draws made with them.
             if ratio.tune(*self.simulator(pilot_size, options.stream(Stream.PILOT))):
                 break
-        self.observed = ratio.fit_observed(self.simulator.draws)
+        self.observed = fit_both(ratio, self.simulator.draws)
         self.batch = ratio.batch
 
     def record(self) -> dict[str, Any]:

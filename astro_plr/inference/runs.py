@@ -1,8 +1,9 @@
 """Simulations in seeded batches: on any workers, with a progress bar and a checkpoint."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -16,6 +17,12 @@ _SECONDS_BETWEEN_SAVES = 1.0
 
 Simulation = Callable[[int, np.random.Generator], Array]
 """Makes that many rows of numbers."""
+
+
+def progress_bar(options: Options, items: Iterable[Any] | None = None, **counts: Any) -> tqdm:
+    """By default only in a terminal, and once the work has proved long."""
+    hidden = None if options.progress is None else not options.progress
+    return tqdm(items, disable=hidden, delay=0 if options.progress else 2, leave=False, **counts)
 
 
 def _batch(simulation: Simulation, options: Options, key: tuple[int, ...], task: tuple[int, int]) -> Array:
@@ -59,16 +66,10 @@ class Run:
 
     def extend(self, more: int) -> Array:
         """Add that many rows, and return all of them."""
-        first, count, progress = len(self._batches), -(-more // self._batch), self._options.progress
+        first, count = len(self._batches), -(-more // self._batch)
         tasks = [(first + index, more // count + (index < more % count)) for index in range(count)]
-        hidden = None if progress is None else not progress
-        with tqdm(
-            total=len(self) + more,
-            initial=len(self),
-            disable=hidden,
-            delay=0 if progress else 2,
-            unit=" replicates",
-            leave=False,
+        with progress_bar(
+            self._options, total=len(self) + more, initial=len(self), unit=" replicates"
         ) as bar:
             for rows in self._finished(tasks):
                 self._batches.append(rows)

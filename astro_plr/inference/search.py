@@ -20,12 +20,12 @@ from ..fitting.further import find_further
 from ..fitting.local import covariance, fit_observed, information, minimum_at
 from ..fitting.separation import Separator
 from .curves import fitted_curves
-from .options import Options, whole_number
+from .options import Options, probability, whole_number
 from .ppp import NullDistribution
 from .ppp_result import PPPResult
 from .pvalues import critical_value
 from .replicates import Replicates
-from .search_options import line_set, probability
+from .search_options import line_set
 from .search_result import SearchResult
 from .threads import single_threaded
 

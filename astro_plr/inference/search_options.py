@@ -1,7 +1,6 @@
 """What a blind search looks for, from the user's keywords and the instrument's resolution."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,6 @@ _WIDEST_IN_RESOLUTIONS, _WIDEST_IN_CELLS, _WIDEST_SHARE_OF_BAND = 10, 30, 0.1
 _VELOCITIES = (-3000.0, 3000.0)
 _MOST_LISTED_LINES, _FEWEST_RESOLUTION_ELEMENTS = 30, 2
 _QUARTILES_IN_SIGMA = 1.349
-
-
-def probability(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise InputError(f"{name} must be a probability between 0 and 1, not {value!r}.")
-    return float(value)
 
 
 def numbers(name: str, value: Any) -> Array:

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .limit_result import UpperLimitResult
+from .plots import PLAIN_TEXT, title_of
 from .search_result import SearchResult
 
 
@@ -37,7 +38,7 @@ def plot_search(result: SearchResult, ax: Axes | None) -> Axes:
     label = "velocity (km/s)" if result.rest else _labelled("position", result.position_unit)
     ax.set_xlabel(label, parse_math=False)
     ax.set_ylabel(r"local significance, $\pm\sqrt{T}$")
-    ax.set_title(f"Lines on {result.null_model}", parse_math=False, fontsize="medium")
+    ax.set_title(f"Lines on {result.null_model}", **PLAIN_TEXT)
     ax.margins(x=0, y=0.1)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
@@ -68,5 +69,5 @@ def plot_limit(result: UpperLimitResult, figure: Figure | None) -> Figure:
         axes[1].set_xlabel(_labelled("position", result.position_unit), parse_math=False)
         axes[1].set_ylabel(result.parameter, parse_math=False)
         axes[1].legend()
-    figure.suptitle(f"{result.alt_model}  against  {result.null_model}", parse_math=False, fontsize="medium")
+    figure.suptitle(title_of(result), **PLAIN_TEXT)
     return figure

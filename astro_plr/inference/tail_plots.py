@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import stats
 
-from .plots import pvalue_relation
+from .plots import PLAIN_TEXT, pvalue_relation, title_of
 from .ppp_result import PPPResult
 
 
@@ -38,6 +38,6 @@ def plot_tail(result: PPPResult, ax: Axes | None, style: dict[str, Any]) -> Axes
     )
     ax.set(xscale="log" if xlog else "linear", yscale="log", ylim=(max(result.pvalue**1.2, 1e-305), 2))
     ax.set(xlabel=r"$T = -2\,\ln\,$GLR", ylabel="chance of exceeding T")
-    ax.set_title(f"{result.alt_model}  against  {result.null_model}", parse_math=False, fontsize="medium")
+    ax.set_title(title_of(result), **PLAIN_TEXT)
     ax.legend(loc="lower left")
     return ax

@@ -136,3 +136,12 @@ def test_the_survey_spectrum(run):
     )
     assert oxygen["pvalue"] < 0.01 < 0.1 < helium["pvalue"]
     assert oxygen["alt_fit"]["mean_1"] == pytest.approx(7293, abs=1)
+
+
+def test_a_long_spectrums_ripples_are_not_taken_for_lines(run):
+    x = np.linspace(4000, 9000, 1700)
+    flux = np.random.default_rng(1).normal(10 + np.sin(x / 250))
+    np.savetxt("long.txt", np.column_stack([x, flux, np.ones(x.size)]))
+    printed = run("search", "long.txt", "--num", 200, "--alpha", 0.01)
+    assert printed["null_model"] in ("poly12", "poly16")
+    assert not printed["candidates"]

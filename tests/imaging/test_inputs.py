@@ -212,7 +212,7 @@ def test_bad_sequences(sequence, changes, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda own: detect(own, alpha=5), "alpha is a probability"),
+        (lambda own: detect(own, alpha=5), "alpha must be a probability"),
         (lambda own: detect(own, spectrum=[1, 2]), "spectrum has 2 values"),
         (lambda own: detect(own.cube), "must be an ImageSequence"),
         (lambda own: own.inject(200, 3, 1), "outside every frame"),
