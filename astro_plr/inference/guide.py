@@ -9,7 +9,7 @@ from ..fitting.scan import Scan
 from ..fitting.structure import switched_off
 from ..sampling.mixture import Mixture
 
-_MOST_MEMBERS = 96
+_FEWEST_PICKS, _MOST_PICKS, _GRID_POINTS_PER_PICK = 96, 2000, 10
 _LOCAL_SHARE = 0.15
 
 
@@ -17,16 +17,23 @@ def local_covariance(ratio: LikelihoodRatio, theta: Array) -> Array:
     return covariance(information(ratio.models.alternative, ratio.likelihood, theta))
 
 
-def build_guide(ratio: LikelihoodRatio, data: Array, null_theta: Array, best: Array) -> Mixture:
-    """For one data set, with the given best fits."""
+def build_guide(
+    ratio: LikelihoodRatio, data: Array, null_theta: Array, best: Array, for_chains: bool = False
+) -> Mixture:
+    """For one data set, with the given best fits. Chains stick in any peak that has no member, so they get more."""
     guide, scans = Mixture.single(best, local_covariance(ratio, best)), ratio.layout.scans
     for count, scan in enumerate(scans, 1):
-        along = _along_scan(ratio, scan, data, null_theta, best)
+        picks = int(
+            np.clip(for_chains * len(scan.grid.points) / _GRID_POINTS_PER_PICK, _FEWEST_PICKS, _MOST_PICKS)
+        )
+        along = _along_scan(ratio, scan, data, null_theta, best, picks)
         guide = guide.joined(along, 1 - _LOCAL_SHARE if count == 1 else 1 / count)
     return guide
 
 
-def _along_scan(ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Array, best: Array) -> Mixture:
+def _along_scan(
+    ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Array, best: Array, picks: int
+) -> Mixture:
     model, shared = ratio.models.alternative, ratio.layout.structure.shared
     switches, searched = [switch.column for switch in scan.feature.switches], list(scan.feature.searched)
     base = switched_off(best, scan.feature.switches)
@@ -46,7 +53,7 @@ def _along_scan(ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Arr
         if (prior := model.parameters[column].prior) is not None:
             log_weights += prior.log_density(centres[:, column])
     log_weights[~np.isfinite(log_weights) | (scan.bank.norms.reshape(len(gains), -1).min(1) == 0)] = -1e300
-    chosen, weights, thinning = _thinned(log_weights)
+    chosen, weights, thinning = _thinned(log_weights, picks)
     centres, steps, widths = centres[chosen], steps[chosen], widths[chosen]
 
     # The other parameters give way to the feature, as far as they can absorb it.
@@ -69,13 +76,13 @@ def _along_scan(ratio: LikelihoodRatio, scan: Scan, data: Array, null_theta: Arr
     return Mixture(weights, centres, np.linalg.cholesky(roots @ roots.transpose(0, 2, 1)))
 
 
-def _thinned(log_weights: Array) -> tuple[Indices, Array, Array]:
+def _thinned(log_weights: Array, count: int) -> tuple[Indices, Array, Array]:
     """A systematic sample of grid points, their weights, and how many points each stands for.
 
     The weights are flattened, since the scan is only an estimate.
     """
     weights = np.exp(log_weights - log_weights.max())
     weights = 0.75 * weights / weights.sum() + 0.25 * np.sqrt(weights) / np.sqrt(weights).sum()
-    picks = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(_MOST_MEMBERS) + 0.5) / _MOST_MEMBERS)
+    picks = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + 0.5) / count)
     chosen, counts = np.unique(picks, return_counts=True)
-    return chosen, counts / _MOST_MEMBERS, np.maximum(1 / (_MOST_MEMBERS * weights[chosen]), 1)
+    return chosen, counts / count, np.maximum(1 / (count * weights[chosen]), 1)

@@ -46,7 +46,7 @@ class Analysis:
         self.layout, self.models, self.likelihood = ratio.layout, ratio.models, ratio.likelihood
         self.sampler = plr_sampler(self.options)
         best, model = observed.alternative_theta, self.models.alternative
-        self.guide = build_guide(ratio, self.likelihood.observed, observed.null_theta, best)
+        self.guide = build_guide(ratio, self.likelihood.observed, observed.null_theta, best, for_chains=True)
         # A prior is scaled about its pivot in the sampler's coordinates, which must then be the plain ones.
         stretched = shaped_amplitudes(model) & ~np.isin(np.arange(len(best)), list(self.pivots))
         problem = StatisticProblem(model, self.likelihood)

@@ -39,7 +39,9 @@ class SliceSampler:
             stages = [(15, 1, (0.7, 0.3, 0)), (25, 1, (0.7, 0.3, 0)), (self.draws, 1, (1, 0, 0))]
         else:
             mixture = target.guide
-            stages = [(8, 1, _GUIDED_MOVES), (8, 1, _GUIDED_MOVES), (self.draws, 1, _GUIDED_MOVES)]
+            stages = [(8, 1, _GUIDED_MOVES), (8, 1, _GUIDED_MOVES)]
+            # No fit to earlier draws can stand in for a guide with hundreds of modes, so it gets longer runs first.
+            stages += [(self.draws * factor, 1, _GUIDED_MOVES) for factor in (1, 2, 4)]
         for run in range(1, self.runs):
             stages.append((int(self.draws * 1.5**run), min(4 * run, _MOST_MEMBERS), (0.3, 0.1, 0.6)))
         for stage, (length, members, moves) in enumerate(stages):
