@@ -19,7 +19,7 @@ from .separation import varied
 from .templates import Templates
 
 _LEAST_LIKENESS = 0.95
-_MOST_PHASES = 3
+_MOST_PHASES, _GAIN_PROBES = 3, 200
 
 
 def _likeness(first: Array, second: Array) -> float:
@@ -130,9 +130,24 @@ class ShiftBank:
             self._levels.append(count)
         self.grid = Grid(np.concatenate(points), np.concatenate(spacings), outer.parameters, [])
         self.norms, self.one_signed, self.peaks = np.concatenate(summaries, axis=1)
+        if len(shift.positions) == 1:
+            self.norms *= self._gains().ravel()
         self.numbers = np.inf
         scales = np.concatenate(self._scales)
         self._scales = [scales.astype(np.float32), (scales**2).astype(np.float32)]
+
+    def _gains(self) -> Array:
+        """The true templates' strength over their copies', which follows an effective area along a spectrum."""
+        places, norms = (
+            self.grid.points[:, self.shift.positions[0]],
+            self.norms.reshape(len(self.grid.points), -1),
+        )
+        order = np.argsort(places, kind="stable")
+        probes = order[np.unique(np.linspace(0, len(order) - 1, _GAIN_PROBES).astype(int))]
+        ratios = np.array(
+            [row_norm(self._templates(self.grid.points[[own]])[0]) / norms[own] for own in probes]
+        )
+        return np.column_stack([np.interp(places, places[probes], own) for own in np.maximum(ratios, 1e-3).T])
 
     def _kernel(self, point: Array, phase: Array) -> Array:
         place = self._pixels.coordinates(self.shift.anchor + phase)
