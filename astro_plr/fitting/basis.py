@@ -72,11 +72,10 @@ class _Basis:
             own = Parameters(self._parameters[name] for name in component.parameters)
             with np.errstate(all="ignore"):
                 terms = {m.amplitudes: m.factors[0] for m in separate(component, own, own.values[None])}
-            self._terms[component] = None
-            if not any(factor.parameters for factor in terms.values()) and len(terms) >= len(own):
-                keys, nothing = [*((name,) for name in own.names), ()], np.empty((1, 0))
-                zero = np.zeros(component.size)
-                rows = [terms[key].function(nothing)[0] if key in terms else zero for key in keys]
+            self._terms[component], keys = None, [(name,) for name in own.names]
+            if all(key in terms for key in keys):
+                nothing, zero = np.empty((1, 0)), np.zeros(component.size)
+                rows = [terms[key].function(nothing)[0] if key in terms else zero for key in (*keys, ())]
                 self._terms[component] = np.array(rows)
         return self._terms[component]
 
