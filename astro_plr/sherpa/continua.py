@@ -21,6 +21,8 @@ class LogPolynomial(ArithmeticModel):
 
     def __init__(self, degree: int, band: tuple[float, float], name: str | None = None) -> None:
         name, self.band = name or f"logpoly{degree}", band
+        # A test calls it on one grid a million times, so the series' terms are kept.
+        self._grid: tuple[Any, ...] = (None, None)
         terms = [Parameter(name, f"c{order}", 0, -100, 100) for order in range(1, degree + 1)]
         parameters = [Parameter(name, "ampl", 1, 0), *terms]
         for parameter in parameters:
@@ -28,10 +30,12 @@ class LogPolynomial(ArithmeticModel):
         super().__init__(name, parameters)
 
     def calc(self, values: Sequence[float], low: Array, high: Array | None = None, **_: Any) -> Array:
-        x, width = (low, 1) if high is None else ((low + high) / 2, np.abs(high - low))
-        start, stop = np.log(self.band)
-        scaled = 2 * (np.log(np.clip(x, *self.band)) - start) / (stop - start) - 1
-        return values[0] * width * np.exp(np.polynomial.legendre.legval(scaled, [0, *values[1:]]))
+        if low is not self._grid[0] or high is not self._grid[1]:
+            x, width = (low, 1) if high is None else ((low + high) / 2, np.abs(high - low))
+            start, stop = np.log(self.band)
+            scaled = 2 * (np.log(np.clip(x, *self.band)) - start) / (stop - start) - 1
+            self._grid = (low, high, width, np.polynomial.legendre.legvander(scaled, len(values) - 1)[:, 1:])
+        return values[0] * self._grid[2] * np.exp(self._grid[3] @ values[1:])
 
 
 def smooth_continua(band: tuple[float, float], name: str | None = None) -> list[Model]:
