@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 from astropy.table import Table
@@ -24,9 +24,11 @@ CASES = {
 
 
 def pvalue(columns, seed):
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
+    printed, notes = io.StringIO(), io.StringIO()
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(printed), redirect_stderr(notes):
         Table({"energy": X, **columns}).write(path := f"{folder}/spectrum.csv")
-        main(["line", path, "--num", "99", "--seed", str(seed), "--numcores", "1", "--json"])
+        status = main(["line", path, "--num", "99", "--seed", str(seed), "--numcores", "1", "--json"])
+    assert status == 0, notes.getvalue()
     return json.loads(printed.getvalue())["pvalue"]
 
 
