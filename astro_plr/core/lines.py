@@ -43,6 +43,12 @@ def ragged_ranges(first: Indices, counts: Indices) -> tuple[Indices, Indices]:
     return owners, np.arange(len(owners)) + (first + counts - np.cumsum(counts))[owners]
 
 
+def ragged_rows(blocks: Array, counts: Indices, columns: Indices, size: int) -> sparse.csr_array:
+    """Each block of values, laid out as `ragged_ranges` does, as that many rows of a matrix."""
+    starts = np.concatenate([[0], np.cumsum(np.tile(counts, len(blocks)))])
+    return sparse.csr_array((blocks.ravel(), np.tile(columns, len(blocks)), starts), (len(starts) - 1, size))
+
+
 class LineProfiles(Protocol):
     """Lines of unit amplitude on a fold's grid. ``centres`` are places that tell them apart."""
 
@@ -82,9 +88,7 @@ class Profiles:
             widening = (below * low - above * high) * (sigmas > least)[line]
             growth = (sigmas * self._law.index / positions)[line] if self._law.index else 0
             blocks += [low - high + widening * growth, widening * per_width[line]]
-        starts = np.concatenate([[0], np.cumsum(np.tile(counts, len(blocks)))])
-        entries = ((blocks * self._values[cells]).ravel(), np.tile(self._order[cells], len(blocks)), starts)
-        return sparse.csr_array(entries, shape=(len(starts) - 1, len(self._order)))
+        return ragged_rows(blocks * self._values[cells], counts, self._order[cells], len(self._order))
 
     def one(self, flux: float, position: float, width: float) -> Array:
         return flux * self(np.array([position]), np.array([width]), False).toarray()[0]

@@ -15,7 +15,7 @@ from scipy.interpolate import CubicSpline
 
 from ..core.arrays import Array, Indices, row_norm
 from ..core.errors import ModelError
-from ..core.lines import FreeLine, ragged_ranges
+from ..core.lines import FreeLine, ragged_ranges, ragged_rows
 from ..core.model import Axis, Component, Expression, Fold, Model, Path, Sum, components
 from ..core.parameters import Parameter, Parameters
 from .pixels import Pixels
@@ -41,8 +41,9 @@ class SampledProfiles:
     has_width: bool
 
     @cached_property
-    def _order(self) -> Indices:
-        return np.argsort(self.fold.points, kind="stable")
+    def _sorted(self) -> tuple[Indices, Array]:
+        order = np.argsort(self.fold.points, kind="stable")
+        return order, self.fold.points[order]
 
     @cached_property
     def centres(self) -> Array:
@@ -51,7 +52,7 @@ class SampledProfiles:
         return np.union1d(points, (points[1:] + points[:-1]) / 2)
 
     def __call__(self, positions: Array, widths: Array, derivatives: bool) -> sparse.csr_array:
-        points = self.fold.points[self._order]
+        order, points = self._sorted
         first, last = (np.searchsorted(points, positions + end * widths) for end in self.profile.x[[0, -1]])
         line, cells = ragged_ranges(first, last - first)
         offsets, scales = (points[cells] - positions[line]) / widths[line], (widths**self.power)[line]
@@ -59,9 +60,7 @@ class SampledProfiles:
         if derivatives:
             slopes = -scales * self.profile(offsets, 1)
             blocks += [slopes / widths[line], (self.power * values + offsets * slopes) / widths[line]]
-        starts = np.concatenate([[0], np.cumsum(np.tile(last - first, len(blocks)))])
-        entries = (np.concatenate(blocks), np.tile(self._order[cells], len(blocks)), starts)
-        return sparse.csr_array(entries, shape=(len(starts) - 1, len(points)))
+        return ragged_rows(np.array(blocks), last - first, order[cells], len(points))
 
     def one(self, flux: float, position: float, width: float) -> Array:
         return self.true(np.array([flux, position, width][: 2 + self.has_width]))

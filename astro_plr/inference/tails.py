@@ -91,6 +91,7 @@ class TailSampler:
         if self._last is not None and abs(self._last[0] - aim) < _SERVES_WITHIN:
             if sample := self._weighted(self._last[1], threshold):
                 return sample
+            # Its tilts can be large, so they go before the next are made.
             self._last = None
         self._last = aim, self._run(self._aimed(threshold), threshold)
         return self._weighted(self._last[1], threshold)
