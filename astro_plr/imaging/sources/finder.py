@@ -43,7 +43,7 @@ _TENTATIVE_PVALUE = 0.1
 _TENTATIVE_MULTIPLE = 3
 # The map understates a source, so a few peaks below the threshold are fitted too: this many, down to this sigma.
 _MAX_MARGINAL_FITS = 3
-_MIN_MARGINAL_SIGMA = 3.0
+_MIN_MARGINAL_SIGMA = 2.5
 # How far it may understate one, in sigma: these over the number of frames, and over the ring's degrees of freedom, and
 # a constant for several channels. Empirical and generous: higher values only cost more fits.
 _UNDERSTATEMENT_BY_FRAMES = 12
@@ -199,15 +199,34 @@ class SourceFinder:
             elif not starts and marginal_fits > 0 and sigma + self._understatement(point) >= threshold:
                 marginal_fits -= 1
                 fit = fit_source(self.field, self._start_at(point), self.spectra, free_position=False)
-                if self.sigma(fit) >= threshold:
+                if self._passes(fit, threshold):
                     starts.append(fit.source)
         return starts
+
+    def _passes(self, fit: SourceFit, threshold: float) -> bool:
+        """Whether a source that is still in the field reaches the threshold, against the noise without it.
+
+        Near the star its own side lobes are much of its ring. That noise takes a new map, which is made only if it
+        could change the answer.
+        """
+        point = fit.source.point
+        sigma = self.sigma(fit)
+        if sigma >= threshold or not sigma + self._hidden_by_lobes(point) >= threshold:
+            return sigma >= threshold
+        self.field.subtract(fit.source)
+        without = _robust_map(self.field, compute_scores(self.field), self.spectra, self.map.fitted)
+        self.field.subtract(fit.source.negated())
+        return without.rings.significance_at(fit.equivalent_scores(self.spectra), point) >= threshold
+
+    def _hidden_by_lobes(self, point: complex) -> float:
+        """The most, in sigma, that a marginal source at this point loses by raising the noise of its own ring."""
+        return _UNDERSTATEMENT_BY_DOF / self.map.rings.dof_at(point)
 
     def _understatement(self, point: complex) -> float:
         """The most, in sigma, by which a marginal source at this point shows lower in the map than in its fit."""
         sequence = self.field.sequence
         sigma = _UNDERSTATEMENT_BY_FRAMES / (count_poses(sequence) * widening(sequence))
-        sigma += _UNDERSTATEMENT_BY_DOF / self.map.rings.dof_at(point)
+        sigma += self._hidden_by_lobes(point)
         if sequence.channels > 1:
             sigma += _UNDERSTATEMENT_BY_CHANNELS
         return sigma
