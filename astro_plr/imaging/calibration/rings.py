@@ -31,7 +31,7 @@ _MIN_DOF = 4.0
 # orientations the tiles are wider, and many see the same slow speckles. Empirical: set by the false-alarm rates of
 # white noise and of simulated speckles, in 1 to 60 frames.
 _DOF_PER_POSE = 8
-_MIN_TRACK_DOF = 100
+_MIN_TRACK_DOF = 130
 _MAX_TRACK_DOF = 240
 
 # A pixel where light was fitted counts this little, and so matters only in a ring that has hardly any other.
@@ -165,10 +165,18 @@ def measure_ring_noise(
         covariance = rings.sum(values[0] * values[1]) / rings.total_weight
         correlation = np.clip(covariance / ring_scatter.prod(axis=0), -_MAX_CORRELATION, _MAX_CORRELATION)
     noise = np.where(np.isnan(dof), np.nan, ring_scatter * trend * track_scatter)
+    gaussian = RingNoise(noise, correlation, dof, track_scatter, _track_dof(sequence), Tail(0.0, 0.0))
     # Sources that are still in the map would pass for a heavy tail, and so hide themselves.
-    track_dof = float(np.clip(_DOF_PER_POSE * count_poses(sequence), _MIN_TRACK_DOF, _MAX_TRACK_DOF))
-    gaussian = RingNoise(noise, correlation, dof, track_scatter, track_dof, Tail(0.0, 0.0))
     return gaussian if robust else replace(gaussian, tail=gaussian.tail_of(scores, sequence, fitted))
+
+
+def _track_dof(sequence: ImageSequence) -> float:
+    """The number of independent samples of the noise about one track."""
+    poses = count_poses(sequence)
+    samples = np.clip(_DOF_PER_POSE * poses, _MIN_TRACK_DOF, _MAX_TRACK_DOF)
+    # The mean frame takes one view of the speckles. Of two rolls, each is then only the negative of the other.
+    views = max(poses + len(sequence.reference_frames), 2)
+    return float(samples * (views - 1) / views)
 
 
 def value_at(image: Array, points: Any) -> Array:
