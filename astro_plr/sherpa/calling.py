@@ -15,10 +15,11 @@ from astro_plr.core.arrays import Array
 from astro_plr.core.model import Component
 
 from . import private
+from .absorption import ExponentialIfExact
 from .bins import Bins
 from .instruments import Grid, Stage
 from .parameters import FreeParameters
-from .xspec_state import WithXspecState, uses_xspec
+from .xspec_state import WithXspecState, is_xspec_multiplier, uses_xspec
 
 SINGLE_RESPONSES = (RSPModel, ARFModel, RMFModel)
 RESPONSES = (*SINGLE_RESPONSES, MultiResponseSumModel, PileupRMFModel)
@@ -75,6 +76,8 @@ class Caller:
         function = _Call(free, evaluate, _gabs_energy_limits(model, grid), self._started)
         if uses_xspec([model]):
             function = WithXspecState(function)
+        if is_xspec_multiplier(model) and len(free) == 1 and free[0].min <= 0 < free[0].max:
+            function = ExponentialIfExact(function, free[0].max)
         return Component(model.name, self.free.describe(free).names, function, size)
 
 

@@ -20,6 +20,12 @@ def uses_xspec(models: Iterable[Model]) -> bool:
     return any(isinstance(part, xspec.XSModel) for model in models for part in model.get_parts())
 
 
+def is_xspec_multiplier(model: Model) -> bool:
+    """Whether this is one of XSPEC's multiplicative models."""
+    xspec = _loaded_xspec()
+    return xspec is not None and isinstance(model, xspec.XSMultiplicativeModel)
+
+
 def xspec_settings() -> dict[str, Any] | None:
     """All of XSPEC's settings that can change a model's values, or None without XSPEC."""
     xspec = _loaded_xspec()
