@@ -21,7 +21,7 @@ from astro_plr.running.threads import single_threaded
 from .measure.fields import feature_fields
 from .measure.lines import USUAL, LineOptions
 from .measure.scan_map import scan_maps
-from .null.calibration import FIRST_REPLICATES, MOST_BY_DEFAULT, DirectSample, start_direct_sample
+from .null.calibration import FIRST_REPLICATES, MOST_BY_DEFAULT, DirectSample, first_replicates, start_direct_sample
 from .null.outcomes import Statistic, fields_of, ppp_result, with_textbook_statistic
 from .null.replicates import Replicates, prepare_replicates
 from .tails.sampler import MOST_SIGMA, TailSampler, WeightedSample, build_tail_sampler
@@ -111,12 +111,12 @@ class NullDistribution:
     """The distribution of T under the null, simulated only as far as each question needs.
 
     If one call makes several, each needs another ``key`` for its random numbers. Direct simulation begins with
-    ``first`` replicates.
+    ``first`` replicates, or by default with as many as their cost allows.
     """
 
     replicates: Replicates
     key: tuple[int, ...] = ()
-    first: int = FIRST_REPLICATES
+    first: int | None = None
 
     @cached_property
     def direct(self) -> DirectSample:
@@ -129,12 +129,16 @@ class NullDistribution:
             replicates.batch,
             replicates.options,
             (Stream.REPLICATES, *self.key),
-            self.first,
+            self.first or self._affordable_first,
         )
 
     def test(self, observed: float, most_sigma: float = MOST_SIGMA) -> PPPResult:
         """The result with the p-value of T = ``observed``. Beyond T = ``most_sigma``² that is only a bound."""
         observed = self.replicates.uncertainty.as_if_known(observed)
+        is_short = self.first is None and len(self.direct.statistics) < FIRST_REPLICATES
+        if is_short and self.direct.statistics.max() >= observed:
+            # A few replicates cannot tell whether such a p-value is small enough for importance sampling.
+            self.direct.extend_for_pvalue(observed, FIRST_REPLICATES)
         pvalue, error = tail_probability(self.direct.statistics, observed)
         tail = None
         most_direct = MOST_BY_DEFAULT
@@ -206,6 +210,12 @@ class NullDistribution:
     @cached_property
     def _tail_sampler(self) -> TailSampler:
         return build_tail_sampler(self.replicates, self._statistic, self.key, self.direct.outcomes)
+
+    @property
+    def _affordable_first(self) -> int:
+        """A user who names a precision gets the usual number, whatever they cost."""
+        is_default = self.replicates.options.precision is None
+        return first_replicates(self.replicates.ratio.work) if is_default else FIRST_REPLICATES
 
     @property
     def _precision(self) -> float:

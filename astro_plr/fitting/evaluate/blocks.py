@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from astro_plr.core.arrays import Array, Indices
 
 EMPTY = -1
 """In place of the column of a slot that its block does not use."""
+# The derivatives by some tens of parameters then take a few hundred kilobytes.
+_BINS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class Blocks:
     @property
     def n_slots(self) -> int:
         return self.columns.shape[1]
+
+    @cached_property
+    def in_pieces(self) -> "Blocks":
+        """The same, with long blocks cut into pieces whose derivatives stay in the processor's cache."""
+        starts = np.union1d(self.edges[:-1], np.arange(0, self.edges[-1], _BINS_IN_CACHE))
+        owners = np.searchsorted(self.edges[1:-1], starts, "right")
+        return Blocks(np.append(starts, self.edges[-1]), self.columns[owners], self.n_parameters)
 
     def slots_at(self, first_bin: int) -> dict[int, int]:
         """The slot of each parameter of the block that holds this bin."""

@@ -27,6 +27,8 @@ class Polynomial:
 
     coefficients: Array
     outputs: slice
+    is_logarithm: bool = False
+    """Whether the function is the exponential of this polynomial."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,26 @@ class Interpolator:
         magnitude = np.abs(values).max(0)
         used = np.flatnonzero(magnitude > _NEGLIGIBLE * magnitude.max())
         outputs = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
-        coefficients = values[:, outputs]
-        for axis in range(self.dimension):
-            coefficients = self._along(axis, self.to_powers, coefficients)
-        return Polynomial(coefficients.reshape(len(values), -1), outputs)
+        return Polynomial(self._coefficients(values[:, outputs]), outputs)
 
-    def errors(self, values: Array, measure: Callable[[Array], Array]) -> Array:
+    def fit_logarithm(self, values: Array) -> Polynomial:
+        """The polynomial through the logarithm of positive values."""
+        return Polynomial(self._coefficients(np.log(values)), slice(0, values.shape[1]), is_logarithm=True)
+
+    def errors(self, values: Array, measure: Callable[[Array], Array], of_logarithm: bool = False) -> Array:
         """For each axis, the relative size by ``measure`` of the first term that the polynomial leaves out."""
         sizes = measure(values)
         if not np.isfinite(sizes).all():
             return np.full(self.dimension, np.inf)
         n_outputs = values.shape[1]
+        interpolated = np.log(values) if of_logarithm else values
+        # An error in a logarithm is a share of the value, and so is at most this multiple of it.
+        scale = values.max(0) if of_logarithm else 1.0
         errors = np.empty(self.dimension)
         for axis in range(self.dimension):
-            last_two_terms = self._along(axis, self.to_chebyshev[-2:], values)
-            term_before = measure(last_two_terms[:, 0].reshape(-1, n_outputs)).max()
-            last_term = measure(last_two_terms[:, 1].reshape(-1, n_outputs)).max()
+            last_two_terms = self._along(axis, self.to_chebyshev[-2:], interpolated)
+            term_before = measure(scale * last_two_terms[:, 0].reshape(-1, n_outputs)).max()
+            last_term = measure(scale * last_two_terms[:, 1].reshape(-1, n_outputs)).max()
             errors[axis] = max(_SHARE_OF_LAST_TERM * last_term, _SHARE_OF_TERM_BEFORE * term_before)
         # Relative to the smallest size, since a fit can scale up the faintest wing of a line.
         return errors / max(sizes.min(), _TINY * max(sizes.max(), 1))
@@ -89,6 +95,13 @@ class Interpolator:
         for axis in range(1, self.dimension):
             basis = (basis[..., None] * factors(axis)[:, :, None]).reshape(len(offsets), n_rows, -1)
         return basis
+
+    def _coefficients(self, values: Array) -> Array:
+        """(terms, outputs): those of the powers of the cell's coordinates."""
+        coefficients = values
+        for axis in range(self.dimension):
+            coefficients = self._along(axis, self.to_powers, coefficients)
+        return coefficients.reshape(len(values), -1)
 
     def _along(self, axis: int, matrix: Array, values: Array) -> Array:
         """``matrix`` applied along one axis of the lattice, as (earlier axes, its rows, later axes and outputs)."""

@@ -103,6 +103,8 @@ class Table:
             if polynomial.coefficients.shape[1] < self._size:
                 out[rows] = 0
             np.matmul(basis[rows], polynomial.coefficients, out=out[rows, polynomial.outputs])
+            if polynomial.is_logarithm:
+                _exponentiate(out[rows].reshape(stop - start, rows_per_point, self._size))
         return out.reshape(len(points), rows_per_point, self._size)
 
     def _locate(self, points: Array) -> Indices | None:
@@ -149,9 +151,8 @@ class Table:
         radius = self._cells["radius"][cell]
         depth = int(self._cells["depth"][cell])
         values = self._exact(centre + radius * self._interpolator.nodes, False)[:, 0]
-        errors = self._interpolator.errors(values, self._measure)
-        if errors.sum() <= self._tolerance * _LOOSENING_PER_HALVING**depth:
-            polynomial = self._interpolator.fit(values)
+        polynomial, errors = self._interpolated(values, self._tolerance * _LOOSENING_PER_HALVING**depth)
+        if polynomial is not None:
             self._polynomials[cell] = polynomial
             self._bytes += polynomial.coefficients.nbytes
             self._cells["axis"][cell] = _LEAF
@@ -165,6 +166,22 @@ class Table:
             self._cells["lower_half"][cell] = lower_half
         else:
             self._cells["axis"][cell] = _LEAF
+
+    def _interpolated(self, values: Array, tolerance: float) -> tuple[Polynomial | None, Array]:
+        """The polynomial through a cell's values if one is accurate, and the errors along each axis.
+
+        The logarithm of a power law or of a cut-off is far smoother than the thing itself, so that is tried next.
+        """
+        interpolator = self._interpolator
+        errors = interpolator.errors(values, self._measure)
+        if errors.sum() <= tolerance:
+            return interpolator.fit(values), errors
+        if not (values > 0).all():
+            return None, errors
+        log_errors = interpolator.errors(values, self._measure, of_logarithm=True)
+        if log_errors.sum() <= tolerance:
+            return interpolator.fit_logarithm(values), log_errors
+        return None, min(errors, log_errors, key=np.sum)
 
     def _add(self, centre: Array, radius: Array, depth: int) -> int:
         """The number of a new, unbuilt cell, which is the result of ``depth`` halvings."""
@@ -193,3 +210,9 @@ class Table:
         self._bytes = 0
         self._add(np.zeros(self._dimension), np.ones(self._dimension), depth=0)
         self._cells["axis"][_OUTSIDE] = _LEAF
+
+
+def _exponentiate(shape: Array) -> None:
+    """Turn a (points, rows, size) logarithm and its derivatives into the function and its own, in place."""
+    np.exp(shape[:, 0], out=shape[:, 0])
+    shape[:, 1:] *= shape[:, :1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -47,6 +48,30 @@ class Monomial:
         """For each factor, the places of its parameters among the `shape_parameters`."""
         names = self.shape_parameters
         return [[names.index(name) for name in factor.parameters] for factor in self.factors]
+
+
+@dataclass(frozen=True, eq=False)
+class LinearForm:
+    """A component's function that is its parameters times the rows of ``terms``, plus a ``constant``."""
+
+    terms: Array
+    constant: Array
+
+    def __call__(self, values: Array) -> Array:
+        return values @ self.terms + self.constant
+
+    def monomials(self, names: Sequence[str]) -> list[Monomial]:
+        """One for each of its parameters, and one for the constant unless that is zero."""
+        rows = {(name,): term for name, term in zip(names, self.terms, strict=True)}
+        with_constant = {**rows, (): self.constant} if self.constant.any() else rows
+        return [
+            Monomial(amplitudes, (Factor((), partial(_repeated, row)),))
+            for amplitudes, row in with_constant.items()
+        ]
+
+
+def _repeated(row: Array, points: Array) -> Array:
+    return np.tile(row, (len(points), 1))
 
 
 class Separator:
@@ -110,6 +135,8 @@ def _unexpanded(expression: Expression, parts: list[list[Monomial]]) -> Monomial
 
 def separate(component: Component, parameters: Parameters, probes: Array) -> list[Monomial]:
     """The component as f0 + Σ a f, where no f depends on any amplitude a."""
+    if isinstance(component.function, LinearForm):
+        return component.function.monomials(parameters.names)
     if len(parameters) == 1 and (transmission := as_transmission(component, parameters[0])):
         return [Monomial((), (Factor(component.parameters, transmission),))]
     steps = _amplitude_steps(component, parameters, probes)

@@ -20,6 +20,9 @@ _PATIENCE = 8
 _LONG_FIT = 60
 # ...only a fall of this much counts as progress.
 _CREEP = 0.01
+# A fit that trails the best of its data set must also close this share of the gap. At a slower pace it would need
+# hundreds of iterations to draw level.
+_SHARE_OF_GAP = 0.02
 # A fit that pays the barrier more than this has not arrived, however little it has left to gain.
 _LARGEST_FINAL_PENALTY = 0.05
 # A fit is abandoned if it would still lose with this multiple of its gain and this much besides.
@@ -75,17 +78,18 @@ def run_descent(
         point = descent.point
         step, gain = descent.propose(tolerance)
 
+        rows = batch[moving]
+        owners = surface.objective.owners[rows]
         least_progress = tolerance if iteration < _LONG_FIT else max(tolerance, _CREEP)
-        progressed = point.value < milestone[moving] - least_progress
+        gap = 0.0 if to_beat is None else point.value - to_beat[owners]
+        progressed = point.value < milestone[moving] - np.fmax(least_progress, _SHARE_OF_GAP * gap)
         idle_iterations[moving] = np.where(progressed, 0, idle_iterations[moving] + 1)
         milestone[moving] = np.where(progressed, point.value, milestone[moving])
 
-        rows = batch[moving]
         is_finite = np.isfinite(point.value)
         arrived = (np.abs(gain) < tolerance) & (point.penalty < _LARGEST_FINAL_PENALTY)
         finished = arrived | (idle_iterations[moving] > _PATIENCE) | ~is_finite
         if to_beat is not None:
-            owners = surface.objective.owners[rows]
             np.minimum.at(to_beat, owners, point.value)
             best_hope = point.value - _OPTIMISM * np.abs(gain) - _BENEFIT_OF_DOUBT
             # A damped step understates what is left to gain.

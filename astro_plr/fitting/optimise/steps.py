@@ -114,7 +114,8 @@ def quadratic_form(
     by_slot = np.ascontiguousarray(jacobian.transpose(1, 0, 2))
     score = np.ascontiguousarray(score)
     weights = np.ascontiguousarray(weights)
-    _sum_products(by_slot, score, weights, blocks.edges, blocks.columns, slope, curvature)
+    pieces = blocks.in_pieces
+    _sum_products(by_slot, score, weights, pieces.edges, pieces.columns, slope, curvature)
     return slope, curvature
 
 

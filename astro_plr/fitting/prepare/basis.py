@@ -15,7 +15,7 @@ from astro_plr.core.errors import InputError
 from astro_plr.core.model import Component, Expression, Model, components
 from astro_plr.core.parameters import Parameter, Parameters
 from astro_plr.core.problem import Hypotheses
-from astro_plr.fitting.evaluate.linear_terms import separate
+from astro_plr.fitting.evaluate.linear_terms import LinearForm, separate
 
 # These two are shares of a term that those before it cannot imitate. A fit's equations lose twice as many digits
 # as the share has zeros, so below this one the basis is changed...
@@ -26,17 +26,7 @@ _LOST_IN_ROUNDING = 1e-13
 _LONG_SERIES = 9
 
 Group = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _LinearForm:
-    """A component that is its parameters times the rows of ``terms``, plus a ``constant``."""
-
-    terms: Array
-    constant: Array
-
-
-_FormOf = Callable[[Component], _LinearForm | None]
+_FormOf = Callable[[Component], LinearForm | None]
 
 
 def with_distinct_terms(hypotheses: Hypotheses) -> Hypotheses:
@@ -101,13 +91,9 @@ class _Basis:
         if expression not in self.changed:
             form = self.form_of(expression)
             assert form is not None, "Only linear components are mixed."
-            distinct_terms = mixing.T @ form.terms
-            constant = form.constant
+            in_new_basis = LinearForm(mixing.T @ form.terms, form.constant)
             self.changed[expression] = Component(
-                expression.name,
-                expression.parameters,
-                lambda values: values @ distinct_terms + constant,
-                expression.size,
+                expression.name, expression.parameters, in_new_basis, expression.size
             )
         return self.changed[expression]
 
@@ -152,7 +138,7 @@ def _groups(model: Model) -> list[Group]:
     return list(dict.fromkeys(groups))
 
 
-def _linear_form(component: Component, parameters: Mapping[str, Parameter]) -> _LinearForm | None:
+def _linear_form(component: Component, parameters: Mapping[str, Parameter]) -> LinearForm | None:
     """The component's terms, or None unless it is linear in all its parameters."""
     group = Parameters(parameters[name] for name in component.parameters)
     with np.errstate(all="ignore"):
@@ -165,7 +151,7 @@ def _linear_form(component: Component, parameters: Mapping[str, Parameter]) -> _
     constant = (
         by_amplitudes[()].function(no_parameters)[0] if () in by_amplitudes else np.zeros(component.size)
     )
-    return _LinearForm(terms, constant)
+    return LinearForm(terms, constant)
 
 
 def _folded_terms(model: Model, group: Group, unbounded: set[str], form_of: _FormOf) -> Array | None:

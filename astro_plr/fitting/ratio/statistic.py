@@ -35,6 +35,9 @@ _NUMBERS_ON_WINDOWS = 2**21
 # Smaller batches spend their time in Python, and larger ones gain nothing.
 _SMALLEST_BATCH = 16
 _LARGEST_BATCH = 1024
+# Empirical: how many times as many steps a replicate takes with careful fits, and with the null's features moving.
+_WORK_IF_CAREFUL = 4
+_WORK_IF_NULL_MOVES = 10
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,19 @@ class LikelihoodRatio:
             rows = self.likelihood.observed.shape[1] + 2 + len(self.setup.centre)
             count = 4 * _NUMBERS_ON_WINDOWS // (rows * self.models.null.size)
         return int(np.clip(count, _SMALLEST_BATCH, _LARGEST_BATCH))
+
+    @property
+    def work(self) -> float:
+        """A rough measure of what one replicate costs: the derivatives in a fit, times the fits that it takes.
+
+        It is 0 with windows or a stand-in, which leave little to save. 10,000 takes a few milliseconds.
+        """
+        if self.windowing is not None or self.stand_in is not None:
+            return 0
+        alternative = self.models.alternative
+        work = alternative.blocks.n_slots * alternative.size
+        work *= _WORK_IF_CAREFUL if self.effort.careful else 1
+        return work * (_WORK_IF_NULL_MOVES if self.effort.moves_null_features else 1)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -134,9 +134,7 @@ class LineSearch:
     def prepared(self, null: Model, alternative: Model, options: Options) -> Replicates:
         """The set-up of a test between two of the search's models. All its simulations begin here."""
         hypotheses = self._hypotheses_of(null, alternative)
-        null_fit = self.continuum_fit
-        if null is not self.continuum:
-            null_fit = fit_globally(null, hypotheses.likelihood, hypotheses.axes)
+        null_fit = self._global_fit(null)
         # A strong line of the user's must not swap with the trial, or it would search outside the range.
         null_fit = replace(null_fit, placements=weak_placements(hypotheses, null_fit))
         if self.is_rough:
@@ -147,6 +145,16 @@ class LineSearch:
             planned = options if count is None else replace(options, num=count, precision=None)
             replicates = prepare_as_given(hypotheses, planned, null_fit=null_fit)
         return replace(replicates, options=options, noise=self.noise, uncertainty=self.noise.uncertainty)
+
+    def _global_fit(self, null: Model) -> GlobalFit:
+        """The best fit of the continuum with some known lines. One that had no other minimum is not searched again."""
+        known = self.continuum_fit
+        if null is self.continuum or null.paths == self.continuum.paths:
+            return known
+        if len(known.rivals) or weak_placements(self._hypotheses_of(self.continuum, null), known):
+            return fit_globally(null, self.hypotheses.likelihood, self.hypotheses.axes)
+        theta = self.local_fit(null).theta
+        return GlobalFit(theta, placements=(), rivals=np.empty((0, len(theta))))
 
     def _planned_replicates(self, options: Options) -> int | None:
         """How many replicates a test will need, if that is known in advance."""

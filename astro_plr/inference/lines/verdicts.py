@@ -8,7 +8,7 @@ import numpy as np
 
 from astro_plr.core.pvalues import critical_value, tail_probability
 from astro_plr.fitting.ratio.statistic import LikelihoodRatio
-from astro_plr.inference.null.calibration import FIRST_REPLICATES, MOST_BY_DEFAULT
+from astro_plr.inference.null.calibration import FEWEST_REPLICATES, FIRST_REPLICATES, MOST_BY_DEFAULT
 from astro_plr.inference.null.replicates import Replicates
 from astro_plr.inference.ppp import FEWEST_EXCEEDANCES, MOST_DIRECT_IN_A_SEARCH, RARE_BELOW, NullDistribution
 from astro_plr.running.batches import Run
@@ -24,7 +24,6 @@ from .screening import Screen, screened_pvalue, trained_screen
 MOST_SIGMA_IN_A_SEARCH = 12.0
 # The first replicates hold this many bins in all. Even the fewest would reveal a formula that is 50% off.
 _BINS_IN_FIRST_REPLICATES = 1_000_000
-_FEWEST_REPLICATES = 100
 # Fits on every bin take at least this many times as long as those on windows.
 _COST_OF_EVERY_BIN = 4
 # Less than once in a thousand times does noise get this many sigma beyond the highest of the first replicates.
@@ -144,7 +143,7 @@ def may_use_formula(options: Options) -> bool:
 
 def fewer_replicates(bins: int) -> int:
     """How many replicates of so many bins come first, if there is a quicker way on from them."""
-    return int(np.clip(_BINS_IN_FIRST_REPLICATES // bins, _FEWEST_REPLICATES, FIRST_REPLICATES))
+    return int(np.clip(_BINS_IN_FIRST_REPLICATES // bins, FEWEST_REPLICATES, FIRST_REPLICATES))
 
 
 def verdict_by_formula(statistic: float, crossings: Crossings) -> Verdict:

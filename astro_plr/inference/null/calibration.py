@@ -14,6 +14,9 @@ from .outcomes import Outcomes, Statistic, measure
 
 # These give a p-value above 1/6 to the default precision of 10%, so a test that finds nothing ends here.
 FIRST_REPLICATES = 500
+# Costly replicates begin with fewer, whose work adds up to about a second. The fewest give p > 0.5 to 10%.
+_WORK_IN_FIRST_REPLICATES = 4_000_000
+FEWEST_REPLICATES = 100
 # Limits on the time that is spent unasked. The first gives p = 0.005 to 10%, and the second alpha = 5e-5.
 MOST_BY_DEFAULT = 20_000
 _MOST_FOR_A_THRESHOLD = 2_000_000
@@ -77,6 +80,11 @@ class DirectSample:
         needed = int(1 / (alpha * self.options.wanted_precision**2))
         if self.options.num is None and done < needed <= _MOST_FOR_A_THRESHOLD:
             self.outcomes = self.run.extend(needed - done)
+
+
+def first_replicates(work: float) -> int:
+    """How many replicates to begin with, if each takes this much ``work``."""
+    return int(np.clip(_WORK_IN_FIRST_REPLICATES / max(work, 1), FEWEST_REPLICATES, FIRST_REPLICATES))
 
 
 def start_direct_sample(

@@ -27,9 +27,9 @@ _LEAST_SIGMA_FOR_A_BOUND = 4.5
 # what a p-value may cost.
 _ENOUGH_SIGMA_FOR_A_BOUND = 7.5
 _COST_SHARE_OF_A_BOUND = 0.1
-# Careful fits on every bin take tens of milliseconds a replicate from about this many parameters times bins. Tuning a
-# proposal then takes many minutes, which a line that is beyond doubt is not worth unless the user gives a precision.
-_COSTLY_JACOBIAN_SIZE = 5000
+# From about this much work, careful fits take several milliseconds a replicate. Tuning a proposal then takes minutes,
+# which a line that is beyond doubt is not worth unless the user gives a precision.
+_COSTLY_WORK = 20_000
 # This many of those replicates take about a minute. A p-value that needs more gives way to a bound.
 _MOST_COSTLY_REPLICATES = 4000
 # The strength is lowered in small steps until it is affordable, which is quick to check. The threshold is lowered in
@@ -43,6 +43,8 @@ _TYPICAL_DRAWS = 32
 
 # The first round, which leaves some hundreds of weights above the threshold from which to judge them.
 _FIRST_REPLICATES = 1000
+# For a rough bound, about a hundred such weights will do.
+_FIRST_REPLICATES_OF_A_BOUND = 300
 # A run ends when it is as long as weights of this relative variance would need, for a precision of 10% or better.
 _LARGEST_RELATIVE_VARIANCE = 1000
 _PRECISION_FOR_LENGTH = 0.1
@@ -210,10 +212,7 @@ def build_tail_sampler(
 def _is_costly(replicates: Replicates) -> bool:
     """Whether the replicates are large and have no short cut, and the user has not asked for a precision."""
     ratio = replicates.ratio
-    has_short_cut = not ratio.effort.careful or ratio.windowing is not None or ratio.stand_in is not None
-    alternative = ratio.models.alternative
-    is_large = len(alternative.parameters) * alternative.size > _COSTLY_JACOBIAN_SIZE
-    return is_large and not has_short_cut and replicates.options.precision is None
+    return ratio.effort.careful and ratio.work > _COSTLY_WORK and replicates.options.precision is None
 
 
 def _extend_until_reliable(
@@ -223,7 +222,8 @@ def _extend_until_reliable(
 
     None if the injections miss the threshold, if the weights have too heavy a tail, or if ``most`` are too few.
     """
-    more = max(_FIRST_REPLICATES - len(run), 0)
+    first = _FIRST_REPLICATES if precision < _PRECISION_OF_A_BOUND else _FIRST_REPLICATES_OF_A_BOUND
+    more = max(first - len(run), 0)
     while len(run) + more <= most:
         outcomes = run.extend(more)
         count = len(outcomes)

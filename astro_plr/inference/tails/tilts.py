@@ -19,6 +19,7 @@ from scipy import sparse
 
 from astro_plr.core.arrays import Array, Indices, Mask
 from astro_plr.core.noise import NetCounts
+from astro_plr.fitting.optimise.steps import shared_quadratic_form
 
 from .raw_values import RawValues
 
@@ -108,19 +109,18 @@ def balanced(raw: RawValues, tilts: Array, jacobian: Array) -> Array:
     directions = directions.reshape(len(jacobian), raw.scales.size)
     directions = directions / np.maximum(np.sqrt(directions**2 @ variance), 1e-300)[:, None]
 
-    pair_products = (directions[:, None] * directions).reshape(-1, raw.scales.size).T
+    scores_and_curvature = shared_quadratic_form(directions)
     ridge = _RIDGE * np.eye(len(directions))
 
     flat_tilts = tilts.reshape(len(tilts), -1).copy()
     # For Gaussian values the equations are linear, and one step solves them.
     for _ in range(_MOST_NEWTON_STEPS if is_count.any() else 1):
         shift = mean_shift(flat_tilts, is_count)
-        scores = (shift * variance) @ directions.T
+        tilted_variance = (1 + shift * is_count) * variance
+        scores, curvature = scores_and_curvature(shift * variance, tilted_variance)
         if np.abs(scores).max(initial=0) < _BALANCED_WITHIN_SIGMA:
             break
-        tilted_variance = (1 + shift * is_count) * variance
-        curvature = (tilted_variance @ pair_products).reshape(len(tilts), *ridge.shape) + ridge
-        steps = np.linalg.solve(curvature, scores[..., None])[..., 0] @ directions
+        steps = np.linalg.solve(curvature + ridge, scores[..., None])[..., 0] @ directions
         largest_on_counts = np.abs(steps * (is_count & (variance > 0))).max(1, keepdims=True)
         flat_tilts -= steps / np.maximum(largest_on_counts / _LARGEST_NEWTON_STEP, 1)
     count_tilts = np.clip(flat_tilts, _LEAST_BALANCED_TILT, np.log(_LARGEST_FACTOR))
