@@ -87,3 +87,18 @@ def test_a_wrong_table_gives_way_to_the_true_model(monkeypatch, sound, pilot_is_
     assert not result.settings["tabulated"]
     assert result.statistic == pytest.approx(sound.statistic, abs=1e-4)
     np.testing.assert_allclose(result.null_distribution, sound.null_distribution, atol=0.05)
+
+
+def test_the_true_model_refits_the_few_replicates_that_a_table_spoils(monkeypatch, sound):
+    right = Table.__call__
+
+    def too_sharp_near_one_end(table, points, derivatives):
+        return right(table, points, derivatives) * (1 + (points[:, :1, None] < 1.6) * 0.5 * np.cos(23 * X))
+
+    monkeypatch.setattr(Table, "__call__", too_sharp_near_one_end)
+    result = toys.ppp(HYPOTHESES, 300)
+    assert result.settings["tabulated"]
+    assert result.settings["refereed"]
+    assert result.statistic == pytest.approx(sound.statistic, abs=1e-4)
+    assert (result.null_distribution < sound.null_distribution + 0.05).all()
+    assert_same_answer(result, sound)

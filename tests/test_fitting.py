@@ -58,6 +58,22 @@ def test_table_meets_its_tolerance():
     assert (row_norm(ours - true) / row_norm(true))[:, 1:].max() < 2e-2
 
 
+def test_a_cut_off_power_law_needs_few_cells_and_keeps_its_derivatives():
+    energy, calls = np.geomspace(0.3, 30, 200), []
+
+    def spectrum(points):
+        calls.append(len(points))
+        return energy ** -points[:, :1] * np.exp(-energy * points[:, 1:])
+
+    exact = Differenced(spectrum, np.ones(2), np.zeros(2), np.array([3, 1]))
+    table = Table(exact, [np.array([0, 3.0]), np.array([0, 1.0])], energy.size, row_norm, 1e-8, np.inf)
+    points = np.random.default_rng(0).uniform([0, 0], [3, 1], (50, 2))
+    ours = table(points, True)
+    assert sum(calls) == 36
+    true = spectrum(points)
+    np.testing.assert_allclose(ours, np.stack([true, -np.log(energy) * true, -energy * true], 1), rtol=1e-8)
+
+
 def test_table_does_not_depend_on_what_was_asked_before():
     first, second = line_table()[0], line_table()[0]
     first(POINTS[::-1], False)

@@ -6,6 +6,7 @@ from scipy import stats
 
 from astro_plr import InputError
 from astro_plr.core.problem import BinnedProblem, Hypotheses
+from astro_plr.fitting.ratio.statistic import LikelihoodRatio
 from astro_plr.inference.null.calibration import Simulator, simulate_outcomes
 from astro_plr.running.options import Options
 from validation import toys
@@ -124,3 +125,14 @@ def test_failed_replicates_count_against_the_alternative():
 def test_bad_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Options(1, **options)
+
+
+@pytest.mark.parametrize("strength", [0, 1.1, 1.3, 3])
+def test_costly_replicates_begin_with_few_and_still_reach_the_precision(monkeypatch, strength):
+    values = 20 + NOISE + strength * toys.bump(4)
+    hypotheses = toys.nested(toys.slope(), fixed_line(-np.inf), toys.gaussian_noise(values))
+    monkeypatch.setattr(LikelihoodRatio, "work", 1e9)
+    result = toys.ppp(hypotheses, None)
+    assert result.pvalue_error <= 0.1 * result.pvalue
+    assert result.pvalue == pytest.approx(stats.chi2.sf(result.statistic, 1), abs=3.5 * result.pvalue_error)
+    assert (len(result.null_distribution) < 500) == (result.pvalue > 0.2)

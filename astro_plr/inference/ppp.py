@@ -21,7 +21,13 @@ from astro_plr.running.threads import single_threaded
 from .measure.fields import feature_fields
 from .measure.lines import USUAL, LineOptions
 from .measure.scan_map import scan_maps
-from .null.calibration import FIRST_REPLICATES, MOST_BY_DEFAULT, DirectSample, first_replicates, start_direct_sample
+from .null.calibration import (
+    FIRST_REPLICATES,
+    MOST_BY_DEFAULT,
+    DirectSample,
+    first_replicates,
+    start_direct_sample,
+)
 from .null.outcomes import Statistic, fields_of, ppp_result, with_textbook_statistic
 from .null.replicates import Replicates, prepare_replicates
 from .tails.sampler import MOST_SIGMA, TailSampler, WeightedSample, build_tail_sampler

@@ -43,7 +43,8 @@ class ExponentialIfExact:
         """The optical depth of each cell for a unit column, or None if the model follows no such law."""
         try:
             columns, depths = self._measured_depths()
-        except ValueError:
+        except Exception:
+            # The model may refuse a column that no fit would reach. If one does, it fails then, with a message.
             return None
         if len(columns) < _FEWEST_CALLS:
             return None
@@ -58,7 +59,7 @@ class ExponentialIfExact:
         return cross_sections if agrees.all() and np.isfinite(cross_sections).all() else None
 
     def _measured_depths(self) -> tuple[Array, Array]:
-        """Falling columns, and the (column, cell) optical depths. There are none unless a column of 0 absorbs nothing."""
+        """Falling columns, and the (column, cell) optical depths. Both are empty if a column of 0 absorbs."""
         if (self.transmission(np.zeros(1)) != 1).any():
             return np.empty(0), np.empty(0)
         columns = self.largest_column / float(_COLUMN_STEP) ** np.arange(_MOST_CALLS)

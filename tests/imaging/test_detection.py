@@ -88,6 +88,14 @@ def test_planets_on_one_ring_do_not_hide_each_other(empty):
     assert_only(detect(empty), *planets)
 
 
+@pytest.mark.parametrize("turn", [1501, 1502, 1507])
+def test_a_faint_planet_beside_the_star_is_not_hidden_by_its_own_side_lobes(turn):
+    empty = simulate_sequence(frames=60, size=41, fwhm=3.5, rng=15)
+    (flux,) = contrast_curve(empty, completeness=0.95, separations=[4.06]).flux
+    place = empty.star + 4.06 * np.exp(2j * np.pi * np.random.default_rng(turn).random())
+    assert_only(detect(empty.inject(place.real, place.imag, flux), rng=0), (place.real, place.imag, flux))
+
+
 def test_a_close_pair(empty):
     pair = [(50, 20, 3000), (53, 25, 2000)]
     assert_only(detect(empty.inject(*pair[0]).inject(*pair[1])), *pair)

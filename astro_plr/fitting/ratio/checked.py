@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from astro_plr.core.arrays import Array
@@ -72,13 +73,15 @@ def checked_ratio(
     grid. Raises if the best audit is fatal. A caller that has the global ``null_fit`` can give it.
     """
     plan = Plan(for_posterior=for_posterior)
-    best = _piloted(build_setup(hypotheses, plan, null_fit), expected_replicates, pilot_data, ())
+    # A referee checks only best fits, and a posterior needs tables that are right all over it.
+    piloted = partial(_piloted, expected_replicates, pilot_data, not for_posterior)
+    best = piloted(build_setup(hypotheses, plan, null_fit), ())
     if not best.audit.is_clean:
         best = _better(_with_every_peak(best), best)
     if not best.audit.is_clean:
         with suppress(TooManyTemplatesError):
             finer_setup = build_setup(hypotheses, replace(plan, mismatch_factor=_FINER), null_fit)
-            finer = _piloted(finer_setup, expected_replicates, pilot_data, (*best.fallbacks, "finer grid"))
+            finer = piloted(finer_setup, (*best.fallbacks, "finer grid"))
             best = _better(finer if finer.audit.is_clean else _with_every_peak(finer), best)
     if best.audit.is_fatal:
         lost = best.audit.missed + best.audit.failed_fits
@@ -94,12 +97,18 @@ def checked_ratio(
 
 
 def _piloted(
-    setup: Setup, expected_replicates: int, pilot_data: PilotData, fallbacks: tuple[str, ...]
+    expected_replicates: int,
+    pilot_data: PilotData,
+    may_have_referee: bool,
+    setup: Setup,
+    fallbacks: tuple[str, ...],
 ) -> CheckedRatio:
     """The test with the pilot's short cuts, and its audit: on tables, unless the pilot or the audit faults them."""
     for accuracy, taken in ((ACCURACY, ()), (_FINER_ACCURACY, ("finer tables",))):
         models = fast_models(setup, expected_replicates, accuracy)
-        ratio, tables_will_do = tuned(LikelihoodRatio(setup, models), *pilot_data(setup, models))
+        ratio, tables_will_do = tuned(
+            LikelihoodRatio(setup, models), *pilot_data(setup, models), may_have_referee
+        )
         if tables_will_do:
             on_tables = audit(ratio)
             if on_tables.is_clean or not on_tables.blames_tables:
@@ -111,7 +120,7 @@ def _piloted(
 
 def _with_every_peak(checked: CheckedRatio) -> CheckedRatio:
     """The same test, with each replicate searched as thoroughly as the observed data are."""
-    ratio = checked.ratio.without_short_cuts(THOROUGH)
+    ratio = replace(checked.ratio.without_short_cuts(THOROUGH), referee=checked.ratio.referee)
     return CheckedRatio(ratio, audit(ratio), (*checked.fallbacks, "every peak on every bin"))
 
 

@@ -41,7 +41,7 @@ def fit_both(ratio: LikelihoodRatio, draws: Array) -> ObservedFits:
     A null left in a local minimum would inflate T, so it is also fitted from some of its posterior ``draws``.
     """
     with ratio.models.without_new_cells():
-        return _thorough_fits(ratio.without_short_cuts(THOROUGH), draws)
+        return _thorough_fits(ratio.by_referee().without_short_cuts(THOROUGH), draws)
 
 
 def _thorough_fits(ratio: LikelihoodRatio, draws: Array) -> ObservedFits:

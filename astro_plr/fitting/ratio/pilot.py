@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from astro_plr.core.arrays import Array
-from astro_plr.core.problem import Predictor
-from astro_plr.fitting.optimise.fits import Fits
 
 from .fast_models import fast_models
 from .first_order import first_order_setup
 from .narrow_feature import NarrowFeature
 from .search import WIDEST_MARGIN
 from .setup import WEAK_SIGMA
-from .statistic import Effort, LikelihoodRatio, Outcome, Windowing, revalue
+from .statistic import MOST_ERROR_IN_T, Effort, LikelihoodRatio, Outcome, Windowing, revalue, table_errors
 
-# A short cut may change T by this much, which changes a p-value by a percent.
-_MOST_ERROR_IN_T = 0.02
+# Tables that spoil no more than this share of the replicates still pay, if the true models refit those.
+_MOST_SHARE_SPOILT = 0.25
+# The finer tables are ten times as accurate, so an error above this would still be too large with them.
+_BEYOND_FINER_TABLES = 20 * MOST_ERROR_IN_T
 # The share of the pilot for which windows must hold. The linear way must nearly always do, since the other is not
 # much slower. That one still pays if it spares most fits.
 _LEAST_SHARE_IF_LINEAR = 0.97
@@ -28,8 +28,13 @@ _MARGIN_FACTOR = 1.25
 _LEAST_MARGIN = 0.05
 
 
-def tuned(ratio: LikelihoodRatio, data: Array, truth: Array) -> tuple[LikelihoodRatio, bool]:
-    """The test with every short cut that leaves the T of these replicates as it is, and whether its tables do."""
+def tuned(
+    ratio: LikelihoodRatio, data: Array, truth: Array, may_have_referee: bool = False
+) -> tuple[LikelihoodRatio, bool]:
+    """The test with every short cut that leaves the T of these replicates as it is, and whether its tables will do.
+
+    With a `LikelihoodRatio.referee` they will, even if they spoil a few replicates.
+    """
     effort, careful = _effort_for_null_features(ratio, data, truth)
     ratio = replace(ratio, effort=effort)
     stand_in = _safe_stand_in(ratio, data, truth)
@@ -37,15 +42,26 @@ def tuned(ratio: LikelihoodRatio, data: Array, truth: Array) -> tuple[Likelihood
         return replace(ratio, effort=stand_in.effort, stand_in=stand_in), True
     ratio = replace(ratio, windowing=_safe_windowing(ratio, data, truth))
     careful = careful or ratio.fit(data, truth)
-    if (
-        ratio.models.tabulated
-        and _worst(table_errors(ratio, data, careful)[careful.converged]) > _MOST_ERROR_IN_T
-    ):
+    errors = table_errors(ratio, data, careful)[careful.converged] if ratio.models.tabulated else np.empty(0)
+    needs_referee = _worst(errors) > MOST_ERROR_IN_T
+    if needs_referee and not (may_have_referee and _are_few_but_gross(errors)):
         return ratio, False
     margin = min(_LEAST_MARGIN + _MARGIN_FACTOR * careful.needed_margin, WIDEST_MARGIN)
     ratio = replace(ratio, effort=replace(ratio.effort, margin=margin))
     quick = replace(ratio, effort=replace(ratio.effort, careful=False))
-    return ratio if _loses_to(quick.fit(data, truth), careful) else quick, True
+    ratio = ratio if _loses_to(quick.fit(data, truth), careful) else quick
+    return _with_referee(ratio) if needs_referee else ratio, True
+
+
+def _are_few_but_gross(errors: Array) -> bool:
+    """Whether tables fail rarely but badly, as when two lines that nearly cancel magnify their errors."""
+    share_spoilt = np.mean(~(np.abs(errors) <= MOST_ERROR_IN_T))
+    return bool(share_spoilt <= _MOST_SHARE_SPOILT and _worst(errors) > _BEYOND_FINER_TABLES)
+
+
+def _with_referee(ratio: LikelihoodRatio) -> LikelihoodRatio:
+    true_models = fast_models(ratio.setup, ratio.models.expected_replicates, accuracy=None)
+    return replace(ratio, referee=true_models)
 
 
 def _worst(errors: Array) -> float:
@@ -60,7 +76,7 @@ def _loses_to(quick: Outcome, careful: Outcome) -> bool:
             quick.null.value - careful.null.value,
             quick.alternative.fits.value - careful.alternative.fits.value,
         ]
-    return bool((np.concatenate(losses) > 0.75 * _MOST_ERROR_IN_T).any())
+    return bool((np.concatenate(losses) > 0.75 * MOST_ERROR_IN_T).any())
 
 
 def _effort_for_null_features(
@@ -95,21 +111,6 @@ def _could_be_set_free(ratio: LikelihoodRatio) -> bool:
     return False
 
 
-def table_errors(ratio: LikelihoodRatio, data: Array, outcome: Outcome) -> Array:
-    """For each data set, by how much the fast models' T differs from the true models' at the same parameters."""
-    value, setup = ratio.likelihood.statistic.value, ratio.setup
-
-    def error(fast: Predictor, true: Predictor, fits: Fits) -> Array:
-        return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))
-
-    with np.errstate(invalid="ignore"):
-        errors = error(ratio.models.null, setup.null, outcome.null)
-        # In a test of goodness the minimum itself is the statistic.
-        if setup.alternative is not setup.null:
-            errors -= error(ratio.models.alternative, setup.alternative, outcome.alternative.fits)
-    return errors
-
-
 def _safe_windowing(ratio: LikelihoodRatio, data: Array, truth: Array) -> Windowing | None:
     """The quickest way with windows whose T and null stand when its fits are evaluated on every bin."""
     feature = None if ratio.effort.moves_null_features else NarrowFeature.of(ratio.setup, ratio.models)
@@ -129,12 +130,12 @@ def _safe_windowing(ratio: LikelihoodRatio, data: Array, truth: Array) -> Window
         errors = np.maximum(np.abs(outcome.statistic - on_every_bin), np.abs(outcome.null.value - null.value))
         errors = errors[by_shift]
         holding = next(
-            (count for count in range(len(errors), 0, -1) if _worst(errors[:count]) <= _MOST_ERROR_IN_T), 0
+            (count for count in range(len(errors), 0, -1) if _worst(errors[:count]) <= MOST_ERROR_IN_T), 0
         )
         if holding >= least_share * len(data):
             # The error grows about as the square of the shift.
             extrapolation = np.clip(
-                np.sqrt(_MOST_ERROR_IN_T / (_worst(errors) + 1e-9)), 1, _MOST_EXTRAPOLATION
+                np.sqrt(MOST_ERROR_IN_T / (_worst(errors) + 1e-9)), 1, _MOST_EXTRAPOLATION
             )
             return replace(windowing, largest_shift=extrapolation * shifts[by_shift[holding - 1]])
     return None
@@ -156,4 +157,4 @@ def _safe_stand_in(ratio: LikelihoodRatio, data: Array, truth: Array) -> Likelih
         data, found.fits.theta, found.max_step
     )
     errors = (found.fits.value - polished.value)[outcome.converged]
-    return stand_in if _worst(errors) <= _MOST_ERROR_IN_T else None
+    return stand_in if _worst(errors) <= MOST_ERROR_IN_T else None

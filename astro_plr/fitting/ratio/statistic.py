@@ -22,6 +22,8 @@ from .search import WIDEST_MARGIN, Progress, Search
 from .setup import Setup
 from .windows import WindowView, view_on_windows
 
+MOST_ERROR_IN_T = 0.02
+"""A short cut may change T by this much, which changes a p-value by a percent."""
 # A smaller T is rounding. It must be exactly 0, to tie with the replicates whose feature is off.
 _ZERO_BELOW = 1e-6
 # A stand-in's fit is used if the true model changes its statistic by less than this. The minimum is then misplaced
@@ -128,6 +130,8 @@ class LikelihoodRatio:
     windowing: Windowing | None = None
     stand_in: "LikelihoodRatio | None" = None
     """The test of a first-order form of the alternative, which finds the fits that the true one then values."""
+    referee: FastModels | None = None
+    """The true models, if they must check the tables in every replicate, and fit those that the tables spoil."""
 
     @property
     def likelihood(self) -> Likelihood:
@@ -171,17 +175,25 @@ class LikelihoodRatio:
             "careful_fits": self.effort.careful,
             "windowed": self.windowing is not None,
             "first_order": self.stand_in is not None,
+            "refereed": self.referee is not None,
         }
 
     def without_short_cuts(self, effort: Effort) -> "LikelihoodRatio":
         """The same test on every bin, with the alternative itself."""
         return LikelihoodRatio(self.setup, self.models, effort)
 
+    def by_referee(self) -> "LikelihoodRatio":
+        """The same test with the true models if the tables need a referee, and otherwise this one."""
+        return self if self.referee is None else LikelihoodRatio(self.setup, self.referee, self.effort)
+
     def fit_replicates(self, data: Array, truth: Array) -> BothFits:
         """Both models' fits of data sets that were simulated from the null at ``truth``."""
         outcome = self.fit(data, truth)
+        if self.referee is not None:
+            is_sound = np.abs(table_errors(self, data, outcome)) <= MOST_ERROR_IN_T
+            self.by_referee()._refit(outcome, np.flatnonzero(~is_sound), data, truth)
         failed = np.flatnonzero(~outcome.converged)
-        self.without_short_cuts(THOROUGH)._refit(outcome, failed, data, outcome.null.theta)
+        self.by_referee().without_short_cuts(THOROUGH)._refit(outcome, failed, data, outcome.null.theta)
         self._lift_to_zero(data, outcome)
         return BothFits(
             statistic=np.where(outcome.converged, snapped(outcome.statistic), np.nan),
@@ -372,3 +384,18 @@ def revalue(model: Predictor, likelihood: Likelihood, data: Array, outcome: Outc
     corrections[switched_on] = real - fits.value[switched_on]
     fits.value[switched_on] = np.minimum(real, null.value[switched_on])
     return corrections
+
+
+def table_errors(ratio: LikelihoodRatio, data: Array, outcome: Outcome) -> Array:
+    """For each data set, by how much the fast models' T differs from the true models' at the same parameters."""
+    value, setup = ratio.likelihood.statistic.value, ratio.setup
+
+    def error(fast: Predictor, true: Predictor, fits: Fits) -> Array:
+        return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))
+
+    with np.errstate(invalid="ignore"):
+        errors = error(ratio.models.null, setup.null, outcome.null)
+        # In a test of goodness the minimum itself is the statistic.
+        if setup.alternative is not setup.null:
+            errors -= error(ratio.models.alternative, setup.alternative, outcome.alternative.fits)
+    return errors

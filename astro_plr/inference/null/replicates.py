@@ -101,7 +101,8 @@ class Replicates:
     @cached_property
     def best_fit(self) -> BestFit:
         """The alternative's fit to the observed data."""
-        return BestFit(self.ratio.models.alternative, self.ratio.likelihood, self.observed.alternative_theta)
+        model = self.ratio.by_referee().models.alternative
+        return BestFit(model, self.ratio.likelihood, self.observed.alternative_theta)
 
     @cached_property
     def predictions(self) -> Predictions:

@@ -8,9 +8,8 @@ import numpy as np
 
 from astro_plr.core.arrays import Array, Indices, chunks
 from astro_plr.core.pvalues import critical_value
-from astro_plr.fitting.ratio.pilot import table_errors
 from astro_plr.fitting.ratio.search import WIDEST_MARGIN
-from astro_plr.fitting.ratio.statistic import LikelihoodRatio, snapped
+from astro_plr.fitting.ratio.statistic import LikelihoodRatio, snapped, table_errors
 from astro_plr.inference.null.outcomes import Outcomes, as_outcomes
 from astro_plr.inference.null.replicates import prepare_as_given
 from astro_plr.inference.ppp import NullDistribution
