@@ -25,7 +25,7 @@ from .null.calibration import (
     FIRST_REPLICATES,
     MOST_BY_DEFAULT,
     DirectSample,
-    first_replicates,
+    affordable_replicates,
     start_direct_sample,
 )
 from .null.outcomes import Statistic, fields_of, ppp_result, with_textbook_statistic
@@ -141,9 +141,8 @@ class NullDistribution:
     def test(self, observed: float, most_sigma: float = MOST_SIGMA) -> PPPResult:
         """The result with the p-value of T = ``observed``. Beyond T = ``most_sigma``² that is only a bound."""
         observed = self.replicates.uncertainty.as_if_known(observed)
-        is_short = self.first is None and len(self.direct.statistics) < FIRST_REPLICATES
-        if is_short and self.direct.statistics.max() >= observed:
-            # A few replicates cannot tell whether such a p-value is small enough for importance sampling.
+        if self.first is None:
+            # Fewer than the usual replicates can fix a large p-value, but not tell whether a small one is rare.
             self.direct.extend_for_pvalue(observed, FIRST_REPLICATES)
         pvalue, error = tail_probability(self.direct.statistics, observed)
         tail = None
@@ -221,7 +220,7 @@ class NullDistribution:
     def _affordable_first(self) -> int:
         """A user who names a precision gets the usual number, whatever they cost."""
         is_default = self.replicates.options.precision is None
-        return first_replicates(self.replicates.ratio.work) if is_default else FIRST_REPLICATES
+        return affordable_replicates(self.replicates.ratio.work) if is_default else FIRST_REPLICATES
 
     @property
     def _precision(self) -> float:

@@ -27,7 +27,7 @@ _FEWEST_CALLS = 3
 
 @dataclass(frozen=True, eq=False)
 class ExponentialIfExact:
-    """A function of one parameter, from 0 to ``largest_column``. Any that is not an exponential is simply called."""
+    """Gives the ``transmission`` at a column: by the exponential if that holds up to the largest, or else by a call."""
 
     transmission: Callable[[Array], Array]
     largest_column: float

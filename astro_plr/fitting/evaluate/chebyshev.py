@@ -19,6 +19,8 @@ _SHARE_OF_TERM_BEFORE = 0.03
 _TINY = 1e-300
 # Outputs below this share of the largest are not stored. It drops only the far wings of a line.
 _NEGLIGIBLE = 1e-30
+# An error this large in a logarithm is beyond any tolerance, and its exponential is still finite.
+_HUGE_LOG = 100
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,20 @@ class Interpolator:
         sizes = measure(values)
         if not np.isfinite(sizes).all():
             return np.full(self.dimension, np.inf)
-        n_outputs = values.shape[1]
+
+        def size_of(term: Array) -> float:
+            rows = term.reshape(-1, values.shape[1])
+            if of_logarithm:
+                # An error in a logarithm multiplies the value, by a factor that grows exponentially.
+                rows = values.max(0) * np.sinh(np.clip(rows, -_HUGE_LOG, _HUGE_LOG))
+            return float(measure(rows).max())
+
         interpolated = np.log(values) if of_logarithm else values
-        # An error in a logarithm is a share of the value, and so is at most this multiple of it.
-        scale = values.max(0) if of_logarithm else 1.0
         errors = np.empty(self.dimension)
         for axis in range(self.dimension):
             last_two_terms = self._along(axis, self.to_chebyshev[-2:], interpolated)
-            term_before = measure(scale * last_two_terms[:, 0].reshape(-1, n_outputs)).max()
-            last_term = measure(scale * last_two_terms[:, 1].reshape(-1, n_outputs)).max()
+            term_before = size_of(last_two_terms[:, 0])
+            last_term = size_of(last_two_terms[:, 1])
             errors[axis] = max(_SHARE_OF_LAST_TERM * last_term, _SHARE_OF_TERM_BEFORE * term_before)
         # Relative to the smallest size, since a fit can scale up the faintest wing of a line.
         return errors / max(sizes.min(), _TINY * max(sizes.max(), 1))

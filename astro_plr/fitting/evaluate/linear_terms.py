@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from math import prod
 
@@ -62,16 +61,16 @@ class LinearForm:
 
     def monomials(self, names: Sequence[str]) -> list[Monomial]:
         """One for each of its parameters, and one for the constant unless that is zero."""
-        rows = {(name,): term for name, term in zip(names, self.terms, strict=True)}
-        with_constant = {**rows, (): self.constant} if self.constant.any() else rows
-        return [
-            Monomial(amplitudes, (Factor((), partial(_repeated, row)),))
-            for amplitudes, row in with_constant.items()
+        monomials = [
+            Monomial((name,), (_fixed_factor(term),)) for name, term in zip(names, self.terms, strict=True)
         ]
+        if self.constant.any():
+            monomials.append(Monomial((), (_fixed_factor(self.constant),)))
+        return monomials
 
 
-def _repeated(row: Array, points: Array) -> Array:
-    return np.tile(row, (len(points), 1))
+def _fixed_factor(values: Array) -> Factor:
+    return Factor((), lambda points: np.tile(values, (len(points), 1)))
 
 
 class Separator:

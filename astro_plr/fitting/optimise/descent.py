@@ -20,9 +20,10 @@ _PATIENCE = 8
 _LONG_FIT = 60
 # ...only a fall of this much counts as progress.
 _CREEP = 0.01
-# A fit that trails the best of its data set must also close this share of the gap. At a slower pace it would need
-# hundreds of iterations to draw level.
+# A fit that trails the best of its data set must also close this share of the gap, or less in proportion if it may
+# take more than the usual iterations. At a slower pace it would need four times its iterations to draw level.
 _SHARE_OF_GAP = 0.02
+_USUAL_ITERATIONS = 100
 # A fit that pays the barrier more than this has not arrived, however little it has left to gain.
 _LARGEST_FINAL_PENALTY = 0.05
 # A fit is abandoned if it would still lose with this multiple of its gain and this much besides.
@@ -73,6 +74,7 @@ def run_descent(
     descent = _start(surface, batch, fits.theta[batch], max_step[batch])
     milestone = np.full(len(batch), np.inf)
     idle_iterations = np.zeros(len(batch), int)
+    share_of_gap = _SHARE_OF_GAP / max(iterations / _USUAL_ITERATIONS, 1)
     for iteration in range(iterations + 1):
         moving = descent.moving
         point = descent.point
@@ -82,7 +84,7 @@ def run_descent(
         owners = surface.objective.owners[rows]
         least_progress = tolerance if iteration < _LONG_FIT else max(tolerance, _CREEP)
         gap = 0.0 if to_beat is None else point.value - to_beat[owners]
-        progressed = point.value < milestone[moving] - np.fmax(least_progress, _SHARE_OF_GAP * gap)
+        progressed = point.value < milestone[moving] - np.fmax(least_progress, share_of_gap * gap)
         idle_iterations[moving] = np.where(progressed, 0, idle_iterations[moving] + 1)
         milestone[moving] = np.where(progressed, point.value, milestone[moving])
 

@@ -69,8 +69,8 @@ def checked_ratio(
 ) -> CheckedRatio:
     """The quickest test of these hypotheses whose audit is clean, or else the best that there is.
 
-    The fallbacks are, in order: finer tables, the true models in their place, every peak on every bin, and a finer
-    grid. Raises if the best audit is fatal. A caller that has the global ``null_fit`` can give it.
+    The fallbacks are, in order: a referee or finer tables, the true models in their place, every peak on every bin,
+    and a finer grid. Raises if the best audit is fatal. A caller that has the global ``null_fit`` can give it.
     """
     plan = Plan(for_posterior=for_posterior)
     # A referee checks only best fits, and a posterior needs tables that are right all over it.
@@ -103,7 +103,7 @@ def _piloted(
     setup: Setup,
     fallbacks: tuple[str, ...],
 ) -> CheckedRatio:
-    """The test with the pilot's short cuts, and its audit: on tables, unless the pilot or the audit faults them."""
+    """The test with the pilot's short cuts, and its audit: on tables, if both find that they will do."""
     for accuracy, taken in ((ACCURACY, ()), (_FINER_ACCURACY, ("finer tables",))):
         models = fast_models(setup, expected_replicates, accuracy)
         ratio, tables_will_do = tuned(

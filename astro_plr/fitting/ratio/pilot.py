@@ -11,11 +11,20 @@ from .first_order import first_order_setup
 from .narrow_feature import NarrowFeature
 from .search import WIDEST_MARGIN
 from .setup import WEAK_SIGMA
-from .statistic import MOST_ERROR_IN_T, Effort, LikelihoodRatio, Outcome, Windowing, revalue, table_errors
+from .statistic import (
+    MOST_ERROR_IN_T,
+    Effort,
+    LikelihoodRatio,
+    Outcome,
+    Windowing,
+    null_table_errors,
+    revalue,
+    table_errors,
+)
 
 # Tables that spoil no more than this share of the replicates still pay, if the true models refit those.
 _MOST_SHARE_SPOILT = 0.25
-# The finer tables are ten times as accurate, so an error above this would still be too large with them.
+# The finer tables are ten times as accurate, which would leave this error twice too large.
 _BEYOND_FINER_TABLES = 20 * MOST_ERROR_IN_T
 # The share of the pilot for which windows must hold. The linear way must nearly always do, since the other is not
 # much slower. That one still pays if it spares most fits.
@@ -44,13 +53,18 @@ def tuned(
     careful = careful or ratio.fit(data, truth)
     errors = table_errors(ratio, data, careful)[careful.converged] if ratio.models.tabulated else np.empty(0)
     needs_referee = _worst(errors) > MOST_ERROR_IN_T
-    if needs_referee and not (may_have_referee and _are_few_but_gross(errors)):
-        return ratio, False
+    if needs_referee:
+        # Replicates are simulated from the null's tables, where no referee looks.
+        null_will_do = (
+            _worst(null_table_errors(ratio, data, careful)[careful.converged]) < _BEYOND_FINER_TABLES
+        )
+        if not (may_have_referee and null_will_do and _are_few_but_gross(errors)):
+            return ratio, False
     margin = min(_LEAST_MARGIN + _MARGIN_FACTOR * careful.needed_margin, WIDEST_MARGIN)
     ratio = replace(ratio, effort=replace(ratio.effort, margin=margin))
     quick = replace(ratio, effort=replace(ratio.effort, careful=False))
     ratio = ratio if _loses_to(quick.fit(data, truth), careful) else quick
-    return _with_referee(ratio) if needs_referee else ratio, True
+    return (_with_referee(ratio) if needs_referee else ratio), True
 
 
 def _are_few_but_gross(errors: Array) -> bool:

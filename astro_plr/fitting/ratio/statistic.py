@@ -37,7 +37,7 @@ _NUMBERS_ON_WINDOWS = 2**21
 # Smaller batches spend their time in Python, and larger ones gain nothing.
 _SMALLEST_BATCH = 16
 _LARGEST_BATCH = 1024
-# Empirical: how many times as many steps a replicate takes with careful fits, and with the null's features moving.
+# Empirical: how many times as much work a replicate takes with careful fits, and with the null's features moving.
 _WORK_IF_CAREFUL = 4
 _WORK_IF_NULL_MOVES = 10
 
@@ -152,9 +152,9 @@ class LikelihoodRatio:
 
     @property
     def work(self) -> float:
-        """A rough measure of what one replicate costs: the derivatives in a fit, times the fits that it takes.
+        """A rough measure of what one replicate costs: the size of its Jacobian, times factors for its effort.
 
-        It is 0 with windows or a stand-in, which leave little to save. 10,000 takes a few milliseconds.
+        A work of 10,000 takes a few milliseconds. It is 0 with windows or a stand-in, which leave little to save.
         """
         if self.windowing is not None or self.stand_in is not None:
             return 0
@@ -179,7 +179,7 @@ class LikelihoodRatio:
         }
 
     def without_short_cuts(self, effort: Effort) -> "LikelihoodRatio":
-        """The same test on every bin, with the alternative itself."""
+        """The same test on every bin, with the alternative itself. It has no referee, so see `by_referee`."""
         return LikelihoodRatio(self.setup, self.models, effort)
 
     def by_referee(self) -> "LikelihoodRatio":
@@ -194,7 +194,7 @@ class LikelihoodRatio:
             self.by_referee()._refit(outcome, np.flatnonzero(~is_sound), data, truth)
         failed = np.flatnonzero(~outcome.converged)
         self.by_referee().without_short_cuts(THOROUGH)._refit(outcome, failed, data, outcome.null.theta)
-        self._lift_to_zero(data, outcome)
+        self.by_referee()._lift_to_zero(data, outcome)
         return BothFits(
             statistic=np.where(outcome.converged, snapped(outcome.statistic), np.nan),
             null_statistic=outcome.null.value + self.likelihood.statistic.offset(data),
@@ -388,14 +388,22 @@ def revalue(model: Predictor, likelihood: Likelihood, data: Array, outcome: Outc
 
 def table_errors(ratio: LikelihoodRatio, data: Array, outcome: Outcome) -> Array:
     """For each data set, by how much the fast models' T differs from the true models' at the same parameters."""
-    value, setup = ratio.likelihood.statistic.value, ratio.setup
-
-    def error(fast: Predictor, true: Predictor, fits: Fits) -> Array:
-        return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))
-
-    with np.errstate(invalid="ignore"):
-        errors = error(ratio.models.null, setup.null, outcome.null)
-        # In a test of goodness the minimum itself is the statistic.
-        if setup.alternative is not setup.null:
-            errors -= error(ratio.models.alternative, setup.alternative, outcome.alternative.fits)
+    setup, models = ratio.setup, ratio.models
+    errors = null_table_errors(ratio, data, outcome)
+    # In a test of goodness the minimum itself is the statistic.
+    if setup.alternative is not setup.null:
+        with np.errstate(invalid="ignore"):
+            errors -= _excess(ratio, data, models.alternative, setup.alternative, outcome.alternative.fits)
     return errors
+
+
+def null_table_errors(ratio: LikelihoodRatio, data: Array, outcome: Outcome) -> Array:
+    """The same for the null's minimum alone."""
+    return _excess(ratio, data, ratio.models.null, ratio.setup.null, outcome.null)
+
+
+def _excess(ratio: LikelihoodRatio, data: Array, fast: Predictor, true: Predictor, fits: Fits) -> Array:
+    """The fits' statistic with a fast model, less that with the true one."""
+    value = ratio.likelihood.statistic.value
+    with np.errstate(invalid="ignore"):
+        return value(data, fast.predict(fits.theta)) - value(data, true.predict(fits.theta))

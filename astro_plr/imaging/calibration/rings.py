@@ -27,9 +27,9 @@ RING_WIDTH = 0.7
 _BINS_PER_WIDTH = 16
 # With fewer independent samples a ring's variance is too uncertain to use, and the map is NaN.
 _MIN_DOF = 4.0
-# The independent samples of the noise about one track: so many for each orientation, within these limits. With few
-# orientations the tiles are wider, and many see the same slow speckles. Empirical: set by the false-alarm rates of
-# white noise and of simulated speckles, in 1 to 60 frames.
+# The samples of the noise about one track, before the mean frame is taken: so many for each orientation, within these
+# limits. With few orientations the tiles are wider, and many see the same slow speckles. Empirical: set by the
+# false-alarm rates of white noise and of simulated speckles, in 1 to 60 frames.
 _DOF_PER_POSE = 8
 _MIN_TRACK_DOF = 130
 _MAX_TRACK_DOF = 240
@@ -174,7 +174,8 @@ def _track_dof(sequence: ImageSequence) -> float:
     """The number of independent samples of the noise about one track."""
     poses = count_poses(sequence)
     samples = np.clip(_DOF_PER_POSE * poses, _MIN_TRACK_DOF, _MAX_TRACK_DOF)
-    # The mean frame takes one view of the speckles. Of two rolls, each is then only the negative of the other.
+    # Each pose and each reference is one view of the speckles, and the mean frame takes one of them: of two rolls,
+    # each is then only the negative of the other. Frames that hardly turn are one pose, but still differ.
     views = max(poses + len(sequence.reference_frames), 2)
     return float(samples * (views - 1) / views)
 

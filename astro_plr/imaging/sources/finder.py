@@ -211,7 +211,8 @@ class SourceFinder:
         """
         point = fit.source.point
         sigma = self.sigma(fit)
-        if sigma >= threshold or not sigma + self._hidden_by_lobes(point) >= threshold:
+        is_in_doubt = threshold - self._hidden_by_lobes(point) <= sigma < threshold
+        if not is_in_doubt:
             return sigma >= threshold
         self.field.subtract(fit.source)
         without = _robust_map(self.field, compute_scores(self.field), self.spectra, self.map.fitted)

@@ -87,8 +87,20 @@ def with_additions(spectrum: Spectrum, continuum: Model, additions: Sequence[Add
             paths.append(replace(sightline.path, source=change))
         earlier.append(line)
     added = [parameter for addition in additions for parameter in addition.parameters]
-    name = " + ".join([continuum.name, *(addition.label for addition in additions)])
+    name = _name_with(continuum.name, additions)
     return Model(name, Parameters((*continuum.parameters, *added)), tuple(paths), continuum.size)
+
+
+def _name_with(name: str, additions: Sequence[Addition]) -> str:
+    """A model's name with those of some lines, such as "(pl + line1) * line2" if the second absorbs."""
+    for addition in additions:
+        if not all(line.absorbs for line in addition.lines):
+            name = f"{name} + {addition.label}"
+        elif " + " in name or " - " in name:
+            name = f"({name}) * {addition.label}"
+        else:
+            name = f"{name} * {addition.label}"
+    return name
 
 
 def _source_with(lines: Sequence[Line], sightline: Sightline, index: int) -> Expression:

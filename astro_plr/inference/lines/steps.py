@@ -147,13 +147,17 @@ class LineSearch:
         return replace(replicates, options=options, noise=self.noise, uncertainty=self.noise.uncertainty)
 
     def _global_fit(self, null: Model) -> GlobalFit:
-        """The best fit of the continuum with some known lines. One that had no other minimum is not searched again."""
+        """The best fit of the continuum with some known lines.
+
+        A local fit will do, unless the continuum has a rival minimum or a weak line, which may now go elsewhere.
+        """
         known = self.continuum_fit
         if null is self.continuum or null.paths == self.continuum.paths:
             return known
-        if len(known.rivals) or weak_placements(self._hypotheses_of(self.continuum, null), known):
-            return fit_globally(null, self.hypotheses.likelihood, self.hypotheses.axes)
         theta = self.local_fit(null).theta
+        hypotheses = self._hypotheses_of(null, null)
+        if len(known.rivals) or weak_placements(hypotheses, replace(known, theta=theta)):
+            return fit_globally(null, hypotheses.likelihood, hypotheses.axes)
         return GlobalFit(theta, placements=(), rivals=np.empty((0, len(theta))))
 
     def _planned_replicates(self, options: Options) -> int | None:
@@ -233,7 +237,7 @@ def fitted_peaks(search: LineSearch) -> Iterator[Peak]:
         yield Peak(additions[-1], null, alternative, fit, statistic, min(trial_statistic, statistic + TIE))
 
         null = alternative
-        trial_fit, trial_statistic = strongest_further(ratio, fit)
+        trial_fit, trial_statistic = strongest_further(ratio.by_referee(), fit)
 
 
 def search_steps(search: LineSearch, precision: float | None = None) -> Iterator[Step]:

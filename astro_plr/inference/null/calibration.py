@@ -82,7 +82,7 @@ class DirectSample:
             self.outcomes = self.run.extend(needed - done)
 
 
-def first_replicates(work: float) -> int:
+def affordable_replicates(work: float) -> int:
     """How many replicates to begin with, if each takes this much ``work``."""
     return int(np.clip(_WORK_IN_FIRST_REPLICATES / max(work, 1), FEWEST_REPLICATES, FIRST_REPLICATES))
 

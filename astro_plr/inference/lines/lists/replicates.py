@@ -57,8 +57,10 @@ class ScannedRatio(LikelihoodRatio):
 def list_replicates(one_line: Replicates, hypotheses: Hypotheses, lines: LineSet) -> Replicates:
     """The set-up of ``hypotheses``, whose alternative is the null plus the trial of ``lines``."""
     setup = _list_setup(one_line.ratio.setup, hypotheses, lines)
-    models = one_line.ratio.models
-    alternative = with_list(models.null, setup.alternative.parameters, _line_alone(one_line.ratio), lines)
+    # A scan has no fits for a referee to check, so it needs models that are right without one.
+    trusted = one_line.ratio.by_referee()
+    models = trusted.models
+    alternative = with_list(models.null, setup.alternative.parameters, _line_alone(trusted), lines)
     ratio = ScannedRatio(setup, replace(models, alternative=alternative), one_line.ratio.effort)
     thorough = ratio.without_short_cuts(Effort(moves_null_features=False))
     observed = fits_from_scan(thorough, one_line.observed.null_theta)
