@@ -136,3 +136,11 @@ def test_costly_replicates_begin_with_few_and_still_reach_the_precision(monkeypa
     assert result.pvalue_error <= 0.1 * result.pvalue
     assert result.pvalue == pytest.approx(stats.chi2.sf(result.statistic, 1), abs=3.5 * result.pvalue_error)
     assert (len(result.null_distribution) < 500) == (result.pvalue > 0.2)
+
+
+def test_a_small_pvalue_is_importance_sampled_also_with_a_precision():
+    values = 20 + NOISE + 3 * toys.bump(4)
+    hypotheses = toys.nested(toys.slope(), fixed_line(-np.inf), toys.gaussian_noise(values))
+    result = toys.ppp(hypotheses, None, precision=0.2)
+    assert result.weights is not None
+    assert result.pvalue == pytest.approx(stats.chi2.sf(result.statistic, 1), abs=3.5 * result.pvalue_error)

@@ -141,7 +141,7 @@ class NullDistribution:
     def test(self, observed: float, most_sigma: float = MOST_SIGMA) -> PPPResult:
         """The result with the p-value of T = ``observed``. Beyond T = ``most_sigma``² that is only a bound."""
         observed = self.replicates.uncertainty.as_if_known(observed)
-        if self.first is None:
+        if self.first is None and len(self.direct.statistics) < FIRST_REPLICATES:
             # Fewer than the usual replicates can fix a large p-value, but not tell whether a small one is rare.
             self.direct.extend_for_pvalue(observed, FIRST_REPLICATES)
         pvalue, error = tail_probability(self.direct.statistics, observed)

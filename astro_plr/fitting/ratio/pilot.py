@@ -55,9 +55,8 @@ def tuned(
     needs_referee = _worst(errors) > MOST_ERROR_IN_T
     if needs_referee:
         # Replicates are simulated from the null's tables, where no referee looks.
-        null_will_do = (
-            _worst(null_table_errors(ratio, data, careful)[careful.converged]) < _BEYOND_FINER_TABLES
-        )
+        null_errors = null_table_errors(ratio, data, careful)[careful.converged]
+        null_will_do = _worst(null_errors) < _BEYOND_FINER_TABLES
         if not (may_have_referee and null_will_do and _are_few_but_gross(errors)):
             return ratio, False
     margin = min(_LEAST_MARGIN + _MARGIN_FACTOR * careful.needed_margin, WIDEST_MARGIN)
